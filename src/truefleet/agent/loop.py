@@ -87,6 +87,9 @@ class Loop:
         request = Request(self.agent.instructions, self.messages, self.tool_runner.specs, self.max_tokens, tuning)
         has_called = any(each.calls for each in self.messages)
         conversation.tokens += self.framing
+        if not self.desk.sees_images and any(each.images for each in self.messages):
+            # On a cluster, the engine of one name can be first-party on one worker and external on the next.
+            conversation.rewrite([replace(each, images=()) for each in self.messages])
         for text in (*(() if self.messages else self.config.history), task):
             self._add(Message("user", text, images=images.marked_in(text) if self.desk.sees_images else ()))
         self.pinned = (self.messages[0], self.messages[-1])  # no summary replaces the first task, or this one

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import tempfile
 from collections.abc import Sequence
 from functools import cache, partial
@@ -30,6 +29,7 @@ from truefleet.core.threads import offload
 from truefleet.dispatch.dispatcher import Dispatcher
 from truefleet.dispatch.engine_handle import EngineHandle
 from truefleet.engines.base import Continuation, Job, Model, Outcome
+from truefleet.engines.cli_sessions import folder_of
 from truefleet.journal import steering
 from truefleet.journal.approval_files import ASKS
 from truefleet.journal.approvals import Approvals
@@ -144,11 +144,7 @@ class TurnRunner:
 
     def _continuation(self, key: str, agent: Agent, conversation: Conversation, steered: list[str]) -> Continuation:
         """Return where a worker stores the turn's conversation, and the prompts with which to continue one."""
-
-        def folder(turn_key: str) -> Path:
-            return self.workspace.folder / "conversations" / hashlib.sha256(turn_key.encode()).hexdigest()[:16]
-
-        unread = steered[conversation.steers :]
+        folder, unread = partial(folder_of, self.workspace.folder), steered[conversation.steers :]
         own = Continuation(folder(key), with_steering(unread, prompt("interrupted")))
         if not conversation.worker_key:
             return own

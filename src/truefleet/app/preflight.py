@@ -140,17 +140,15 @@ async def _join_cluster(request: RunRequest, options: Options, *, is_new: bool, 
 
 
 def _check_web_and_images(request: RunRequest, options: Options, handles: list[EngineHandle]) -> None:
-    """Refuse --web or images that are malformed, or that the run's sensitivity or cluster does not allow."""
+    """Refuse --web or images that are malformed, or that the run's sensitivity does not allow."""
     if options.web and options.sensitivity == "local":
         raise UsageError("--web lets text leave this machine, which sensitivity local forbids. Leave one of them out.")
     if bad := [host for host in options.web if "/" in host or ":" in host]:
         raise UsageError(f"--web takes a host, such as docs.python.org or '*.python.org', not {bad[0]}.")
-    if images.marked_in(request.task):
-        if options.cluster:
-            raise UsageError("An image cannot be sent to a cluster. Leave out the image, or --cluster.")
-        if options.sensitivity != "low" and (external := [each.name for each in handles if each.is_external]):
-            remedy = "Use another engine, or --sensitivity low if the image is public"
-            raise UsageError(f"{external[0]} is external, and an image cannot be scrubbed. {remedy}.")
+    external = [each.name for each in handles if each.is_external]
+    if external and options.sensitivity != "low" and images.marked_in(request.task):
+        remedy = "Use another engine, or --sensitivity low if the image is public"
+        raise UsageError(f"{external[0]} is external, and an image cannot be scrubbed. {remedy}.")
 
 
 def _require_sandbox(options: Options) -> None:

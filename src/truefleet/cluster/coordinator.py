@@ -10,8 +10,9 @@ from typing import Self
 from msgspec.structs import replace
 from temporalio.service import RPCError
 
+from truefleet.agent.conversation import Sequel
 from truefleet.agent.roles import Agent
-from truefleet.cluster import agent_notes, preflight
+from truefleet.cluster import agent_notes, conversations, preflight
 from truefleet.cluster.dependency_versions import Equipment, installed
 from truefleet.cluster.discovery import WorkerDirectory
 from truefleet.cluster.encryption import KEY_VARIABLE, Cipher
@@ -89,6 +90,7 @@ class Coordinator:
         task: str,
         origin: TurnStart | None,
         proof: ProofInputs | None,
+        sequel: Sequel | None,
     ) -> Turn:
         run, redactor, needs = (
             self.run,
@@ -97,6 +99,7 @@ class Coordinator:
         )
         try:
             scrubbed_agent, scrubbed_task = _scrubbed(agent, redactor.text), redactor.text(task)
+            sequel = sequel and replace(sequel, message=redactor.text(sequel.message))
         except EngineError as error:
             raise Paused(f"The task cannot be sent: {error}") from None
         scratchpad = NoteBoard.scratchpad(run.workspace.project.path, run.options.sensitivity, agent.name)
@@ -114,6 +117,8 @@ class Coordinator:
                 notes,
                 KnowledgeSnapshot.of(run) if used.reads_knowledge else None,
                 progress,
+                sequel=sequel,
+                earlier=conversations.earlier_turn(run, engine, sequel.follows) if sequel else None,
             )
             return self.packer.pack(key, work, used, base, tree, proof)
 
@@ -126,7 +131,7 @@ class Coordinator:
             if tree and turn.tree and (scrubbed_agent, scrubbed_task) != (agent, task):
                 change = Diff(run.workspace.store, tree, turn.tree)
                 turn = replace(turn, tree=await offload(lambda: change.rewritten("[[", redactor.restore)))
-            return replace(turn, answer=redactor.restore(turn.answer))
+            return replace(turn, answer=redactor.restore(turn.answer), is_remote=True)
 
     async def judge(self, key: str, proof: ProofInputs, tree: str) -> Judgement:
         if found := self._proofs.pop((self.packer.digest(proof), tree), None):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from temporalio.client import ActivityFailureError, PendingActivityState
 from temporalio.service import RPCError, RPCStatusCode
 
+from truefleet.cluster import conversations
 from truefleet.cluster.discovery import ORPHANS, WorkerDirectory
 from truefleet.cluster.git_transport import GitTransport, Gone
 from truefleet.cluster.messages import (
@@ -126,12 +127,20 @@ class RemoteJob:
                 self.journal.commit()
             if done and (bundle := done.bundle):
                 await offload(lambda: self.remote.receive_trees(bundle))
+            if done and (done.turn or done.progress):
+                return await offload(lambda: self._store_files(done))
             return done
         except Gone:
             return None
         finally:
             for question in self._questions.values():
                 question.cancel()
+
+    def _store_files(self, done: JobResult) -> JobResult:
+        """Store the images and the conversation that came with a result, and return the result without them."""
+        conversations.keep_images(done.images)
+        conversations.save_session(self.run.workspace.folder, self.record.key, done.session)
+        return replace(done, session=None, images={})
 
     async def _payload(self) -> bytes | None:
         """Wait for the job's payload. Cancel a job that waits in a queue which nobody serves any more."""

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from truefleet.agent import claims
 from truefleet.agent.roles import Agent
 from truefleet.agent.turn import TurnRunner
-from truefleet.app.secrets_to_scrub import known_secrets, redactors
-from truefleet.cluster import agent_notes, dependency_versions, job_options, secret_masking
+from truefleet.app.secrets_to_scrub import known_secrets
+from truefleet.cluster import agent_notes, conversations, dependency_versions, job_options, secret_masking
+from truefleet.cluster.conversations import CliSessions
 from truefleet.cluster.git_transport import GitTransport, Gone
 from truefleet.cluster.messages import JobOrder, JobProgress, JobResult, Work
 from truefleet.cluster.project_mirror import ProjectMirror, discard_files
@@ -27,7 +28,9 @@ from truefleet.core.text import some
 from truefleet.core.threads import offload
 from truefleet.dispatch.dispatcher import Dispatcher
 from truefleet.dispatch.engine_handle import EngineHandle
-from truefleet.flows.context import RunContext, Turn, TurnStart
+from truefleet.dispatch.redaction import Redactors
+from truefleet.engines.coding_cli import CodingCli
+from truefleet.flows.context import READERS, RunContext, Turn, TurnStart
 from truefleet.flows.judge import Judge
 from truefleet.journal import steering
 from truefleet.journal.events import Closed, Taken
@@ -74,6 +77,7 @@ class JobRunner:
         self.reporter = Reporter(host.temporal, name, job, lambda: host.mirror.remote(job.run, job.site.tree))
         self.stopping = asyncio.Event()  # ends the turn or the proof; the work so far is still sent back
         self.is_awaited = True  # False once Temporal gives up on the job; nobody would then remove its bundle
+        self._sessions: CliSessions | None = None  # set if the engine is a coding CLI
 
     async def do(self) -> JobResult:
         """Run the job. However the job ends, the result reports its cost."""
@@ -122,7 +126,9 @@ class JobRunner:
         request = JobRequest(project=project, task=f"{job.key} of run {job.run}")
         with Journal.create(host.reader, request.opening_event(options), None, known) as journal:
             self.steps = RemoteSteps(journal, reporter, job.work.progress if job.work else None)
-            scrubbing = redactors(known, options, job.work.task if job.work else "")
+            # Every worker must make the same placeholders for a run, since one may continue another's conversation.
+            salt = host.temporal.cipher.name(f"placeholders of {job.run}".encode()).encode()
+            scrubbing = Redactors(known, salt, job.work.task if job.work else "", no_redact=options.no_redact)
             dispatcher = Dispatcher(self.steps, options, scrubbing, RemoteLedger(journal, reporter))
             workspace = RunWorkspace(project, journal.folder, options)
             run = RunContext(TurnRunner(dispatcher, RemoteApprovals(self.steps, reporter), workspace), [], "")
@@ -196,10 +202,25 @@ class JobRunner:
         if progress:
             agent_notes.extend(folder, progress.boards)
 
+    def _restore_conversation(self, run: RunContext, work: Work, handle: EngineHandle) -> None:
+        """Provide the conversation and the images that came with the job."""
+        assert run.start
+        workspace, sequel = run.workspace, work.sequel
+        conversations.keep_images(work.images)
+        if sequel and work.earlier:
+            run.remember(sequel.follows, work.earlier)
+        if isinstance(handle.engine, CodingCli):
+            room = workspace.room(workspace.copy(self.lane if self.job.tree else READERS, run.start))
+            cwd = room.as_seen(room.cwd)
+            self._sessions = CliSessions(handle.engine, workspace.folder, cwd, is_external=handle.is_external)
+            for session in work.sessions:
+                self._sessions.unpack(session)
+
     async def _turn(self, run: RunContext, work: Work, judge: Judge | None) -> JobResult:
         assert run.start
         job, (handle, agent) = self.job, await self._handle(run, work)
         await offload(lambda: self._prepare_workspace(run, work))
+        await offload(lambda: self._restore_conversation(run, work, handle))
         if judge and judge.gate.is_apart:
             try:
                 await self._unless_stopped(judge.gate.require_start())
@@ -212,21 +233,33 @@ class JobRunner:
         run.steps.journal.add(Taken(self.lane, handle.name))
         origin = TurnStart(run.start, job.tree) if job.tree else None
         try:
-            turn = await self._unless_stopped(run.turn(job.key, [handle], agent, work.task, origin))
+            turn = await self._unless_stopped(run.turn(job.key, [handle], agent, work.task, origin, sequel=work.sequel))
         except TruefleetError as error:
             done = self._result_of_error(error)
             if isinstance(error, Paused) and (handle.out or run.dispatcher.health.hold(handle.account)):
                 ending = "declined" if _is_worker_specific(run, handle) else "refused"
                 done = replace(done, ending=ending, reasons=(f"On {self.host.name}: {error.args[0]}",))
-            return replace(done, progress=await offload(lambda: self._progress(run, work)))
+            return await offload(lambda: self._with_progress(done, run, work))
         if leaked := await offload(
             lambda: secret_masking.written(run.workspace.store, job.tree, turn.tree, self.reporter.secrets)
         ):
             why = f"it wrote the worker's {some(leaked)} into a file"
             turn = replace(turn, tree=job.tree, tool_records=None, unfinished=why)
-        return JobResult("done", turn=turn, boards=agent_notes.added(run.workspace.folder, work.boards))
+        done = JobResult("done", turn=turn, boards=agent_notes.added(run.workspace.folder, work.boards))
+        if not work.sequel:
+            return done
+        session = await offload(lambda: self._sessions and self._sessions.pack(turn.worker_key))
+        return replace(done, session=session, images=await offload(lambda: conversations.images_in(turn, work.images)))
 
-    def _progress(self, run: RunContext, work: Work) -> JobProgress | None:
+    def _with_progress(self, done: JobResult, run: RunContext, work: Work) -> JobResult:
+        """Add what another job needs to continue the unfinished turn."""
+        label = run.workspace.copy(self.lane, run.start).label if run.start and self.job.tree else self.job.key
+        session = self._sessions and self._sessions.pack(f"{label}/{work.engine}")
+        if not (progress := self._progress(run, work, has_session=bool(session))):
+            return done
+        return replace(done, progress=progress, session=session, images=conversations.images_in(progress, work.images))
+
+    def _progress(self, run: RunContext, work: Work, *, has_session: bool) -> JobProgress | None:
         """Return the turn's progress, or None if there is none or the progress holds one of the worker's secrets."""
         assert run.start
         before, steps, copy, config = (
@@ -238,7 +271,7 @@ class JobRunner:
         if before and not copy.label:
             return None
         tree = before and copy.snapshot(config.kept_paths if config else ())
-        if tree == before and not any(steps.results.values()):
+        if tree == before and not (has_session or any(steps.results.values())):
             return None
         if secret_masking.written(run.workspace.store, before, tree, self.reporter.secrets):
             return None

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from truefleet.agent.conversation import Sequel
 from truefleet.agent.roles import Agent
+from truefleet.cluster.conversations import PackedSession
 from truefleet.cluster.dependency_versions import Equipment
 from truefleet.cluster.git_transport import Bundle
 from truefleet.cluster.knowledge import KnowledgeSnapshot
@@ -87,6 +89,10 @@ class Work(Struct, frozen=True):
     knowledge: KnowledgeSnapshot | None  # for an agent with knowledge tools
     progress: JobProgress | None
     sent: tuple[str, ...] = ()  # the digests of the outward calls that lost jobs for this turn had begun
+    sequel: Sequel | None = None  # set if the flow keeps the turn's conversation
+    earlier: Turn | None = None  # the turn that `sequel` follows, with its whole conversation
+    sessions: tuple[PackedSession, ...] = ()  # a coding CLI's conversation in that turn, and in `progress`
+    images: dict[str, bytes] = {}  # those that the other fields name
 
 
 class JobOrder(Struct, frozen=True):
@@ -155,6 +161,9 @@ class JobResult(Struct, frozen=True):
     boards: dict[str, bytes] = {}  # what was added to the notes
     report: JobReport | None = None  # the job's final report
     withdrawn: str = ""  # the worker's poller identity, if it has withdrawn its offer
+    # The run stores these two in files, and not in its journal.
+    session: PackedSession | None = None  # a coding CLI's conversation
+    images: dict[str, bytes] = {}  # those that the turn added to a model's conversation
 
     @property
     def trees(self) -> set[str]:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from truefleet.cluster import job_options, secret_masking
+from truefleet.cluster import conversations, job_options, secret_masking
 from truefleet.cluster.dependency_versions import installed
 from truefleet.cluster.git_transport import Bundle, GitTransport
 from truefleet.cluster.job_requirements import Needs
@@ -40,11 +41,20 @@ class Packer:
         trees = frozenset({base, tree or base, *(work.progress.trees if work and work.progress else ())})
         async with self._send_lock:
             site, bundle, known = await offload(lambda: self._send(start.tree, trees))
-        work = work and replace(work, steering=steering_messages(run))
+        if work:
+            work = await offload(partial(self._with_files, key, replace(work, steering=steering_messages(run))))
         options = job_options.portable_options(proof.options if proof else run.options, needs)
         checks, digest = (proof.checks, self.digest(proof)) if proof else (None, "")
         known |= secret_masking.secrets_in_message((options, checks, work), self.known)
         return JobOrder(run.steps.journal.run, key, site, options, base, tree, bundle, work, checks, digest, known)
+
+    def _with_files(self, key: str, work: Work) -> Work:
+        """Add the images that `work` names, and the coding CLI's conversations that it continues."""
+        keys = [key] if work.progress else []
+        if work.sequel and work.earlier and work.earlier.worker_key:
+            keys.append(work.sequel.follows)
+        sessions = conversations.saved_sessions(self.run.workspace.folder, keys)
+        return replace(work, sessions=sessions, images=conversations.images_in(work))
 
     def _send(self, start: str, trees: frozenset[str]) -> tuple[JobBase, Bundle | None, dict[str, str]]:
         self._site = self._site or self._send_base(start)

@@ -25,7 +25,7 @@ from truefleet.workspace.run_workspace import RunWorkspace
 
 def discard_files(run_folder: Path) -> None:
     knowledge.remove_snapshot(run_folder)
-    discard(*(run_folder / each for each in ("copies", "git", "notes")))
+    discard(*(run_folder / each for each in ("conversations", "copies", "git", "notes")))
 
 
 class ProjectMirror:

@@ -59,6 +59,8 @@ class RemoteSteps(Steps):
             self.begun[event.key] = event.witness
         elif isinstance(event, Finished):
             self.results[event.key] = value = msgspec.json.decode(event.value)
+            if event.kind == "turn":
+                value.pop("transcript", None)  # the job's result has it
             self.reporter.pending_events += [JobStep(event.key, value, event.kind)] if value else []
         elif isinstance(event, News):
             self.reporter.pending_events.append(event)

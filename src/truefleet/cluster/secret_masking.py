@@ -1,15 +1,18 @@
 """Find secrets in what is about to be sent, and keep a worker's own secrets from reaching the run."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from truefleet.privacy.env_secrets import given_values
 from truefleet.workspace.diff import Diff
 from truefleet.workspace.object_store import Store
 
 S = TypeVar("S", bound=Struct)
+_TOKEN_FIELD = r"(?i)(token|key|^access|^refresh)$"
 
 
 def secrets_in_message(message: object, secrets: Mapping[str, str]) -> dict[str, str]:
@@ -34,6 +37,12 @@ def written(store: Store, before: str | None, after: str | None, secrets: Mappin
     change = Diff(store, before, after)
     found = secrets_in_message(list(change.read(each.after for each in change.changes).values()), secrets)
     return sorted(found[value] for value in found.keys() - secrets_in_tree(store, before, found).keys())
+
+
+def tokens_in(login: bytes) -> dict[str, str]:
+    """Map the secrets in a coding CLI's login, which is JSON, to their names."""
+    fields = re.findall(r'"(\w+)"\s*:\s*"([^"\\]+)"', login.decode(errors="replace"))
+    return given_values(("TOKEN" if re.search(_TOKEN_FIELD, name) else name, value) for name, value in fields)
 
 
 def masked(message: S, secrets: Mapping[str, str]) -> S:

@@ -15,7 +15,8 @@ SIGNATURES = {
 }
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the most that Anthropic takes
-MARK = rf"\[image ([a-p]{{24}}\.(?:{'|'.join(SIGNATURES)}))\]"
+NAME = rf"[a-p]{{24}}\.(?:{'|'.join(SIGNATURES)})"
+MARK = rf"\[image ({NAME})\]"
 LETTERS = str.maketrans("0123456789", "ghijklmnop")  # so that no scrubber mistakes a name for a key or a number
 
 
@@ -42,6 +43,11 @@ def mark(name: str) -> str:
 
 def marked_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(MARK, text))) if "[image " in text else ()
+
+
+def named_in(encoded: bytes) -> set[str]:
+    """Return every image name in an encoded message, whether or not it is in a marker."""
+    return {name.decode() for name in re.findall(NAME.encode(), encoded)}
 
 
 def content_of(name: str) -> bytes:

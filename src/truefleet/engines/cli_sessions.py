@@ -4,6 +4,7 @@ Each turn has a folder, which starts as a copy of the previous turn's. So a disc
 conversation that a later attempt continues.
 """
 
+import hashlib
 import re
 import shutil
 import tempfile
@@ -22,27 +23,32 @@ from truefleet.workspace.room import Room
 _ID = r"\w[\w.:-]{0,200}"  # restricted, since the id goes on a command line
 
 
+def folder_of(run_folder: Path, turn_key: str) -> Path:
+    return run_folder / "conversations" / hashlib.sha256(turn_key.encode()).hexdigest()[:16]
+
+
 class Session:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.files = folder / "files"  # the worker writes these, and nothing else in `folder`
+        self.note = folder / "note"  # if it exists, its text is added to the prompt that continues the conversation
         self.id = ""  # of the conversation to continue
         self.is_kept = False
 
     def open(self, continuation: Continuation) -> str:
         """Open this turn's conversation, or else the previous turn's. Return the prompt to send in it, if any."""
-        if found := _id_in(self.folder):
+        if found := _text_of(self.folder / "id"):
             self.id = found
-            return continuation.after_interruption
+            return continuation.after_interruption + _text_of(self.note)
         self.clear()
-        if continuation.earlier and continuation.follow_up and (found := _id_in(continuation.earlier)):
+        if continuation.earlier and continuation.follow_up and (found := _text_of(continuation.earlier / "id")):
             try:
                 shutil.copytree(continuation.earlier / "files", self.files, symlinks=True, dirs_exist_ok=True)
             except OSError:  # the agent left something there that is not a regular file
                 self.clear()
             else:
                 self.id = found
-                return continuation.follow_up
+                return continuation.follow_up + _text_of(Session(continuation.earlier).note)
         return ""
 
     def clear(self) -> None:
@@ -57,9 +63,9 @@ class Session:
             self.is_kept = True
 
 
-def _id_in(folder: Path) -> str:
+def _text_of(file: Path) -> str:
     with suppress(FileNotFoundError):
-        return (folder / "id").read_text(encoding="utf-8")
+        return file.read_text(encoding="utf-8")
     return ""
 
 

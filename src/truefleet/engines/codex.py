@@ -167,7 +167,7 @@ class Codex(CodingCli):
         # Inside our sandbox, Codex's own is off, and ours enforces read-only access.
         mode = "danger-full-access" if launch.is_confined else "workspace-write" if job.writes else "read-only"
         model = [f"--model={self.argument}"] if self.argument else []
-        resume = ["resume", launch.session] if launch.session else []
+        resume = [f"--cd={room.as_seen(room.cwd)}", "resume", launch.session] if launch.session else []
         store = ['--config=cli_auth_credentials_store="file"'] if self.borrows_login else []
         return ["exec", "--json", "--skip-git-repo-check", "--sandbox", mode, *store, *model, *resume, "-"]
 

@@ -124,6 +124,12 @@ class CodingCli(Worker):
         """Add whatever else this CLI needs to its private home and to its room."""
         return room
 
+    def move_session(self, files: Path, old: str, new: str) -> None:
+        """Make a conversation that worked in the folder `old` continue in `new`. `files` holds only regular files.
+
+        Raise `OSError` if that cannot be done.
+        """
+
     def autoloaded(self, folder: Path) -> list[Path]:
         """Return the files in a project folder that the CLI would load automatically, whatever we tell it."""
         return []

@@ -133,6 +133,10 @@ class Gemini(CodingCli):
         resume = [f"--resume={launch.session}"] if launch.session else []
         return ["--output-format=stream-json", "--skip-trust", f"--approval-mode={mode}", *model, *resume]
 
+    def move_session(self, files: Path, old: str, new: str) -> None:
+        for marker in files.glob("*/.project_root"):
+            marker.write_bytes(os.fsencode(new))
+
     def autoloaded(self, folder: Path) -> list[Path]:
         return list(folder.glob(".gemini/.env"))
 

@@ -1,9 +1,11 @@
 """xAI's Grok Build."""
 
+import json
 import os
 import uuid
 from pathlib import Path
 from typing import ClassVar
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -124,6 +126,12 @@ class Grok(CodingCli):
             *([] if job.writes else ["--tools=read_file,grep,list_dir", "--deny=MCPTool"]),
             *([f"--model={self.argument}"] if self.argument else []),
         ]
+
+    def move_session(self, files: Path, old: str, new: str) -> None:
+        folder = (files / quote(old, safe="")).rename(files / quote(new, safe=""))
+        before, after = (json.dumps(each, ensure_ascii=False)[1:-1].encode(errors="replace") for each in (old, new))
+        for file in filter(Path.is_file, folder.glob("*/*")):
+            file.write_bytes(file.read_bytes().replace(before, after))
 
     def prepare(self, job: Job, private: PrivateHome, room: Room) -> Room:
         (private.home / _PROMPT).write_text(job.prompt, encoding="utf-8", errors="replace")

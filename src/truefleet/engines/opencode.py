@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import ClassVar
 
@@ -25,6 +27,7 @@ _VENDORS = {"anthropic": "anthropic", "openai": "openai", "google": "google", "x
 _CLOUDS = {"amazon-bedrock": AWS, "google-vertex": GOOGLE_CLOUD, "google-vertex-anthropic": GOOGLE_CLOUD}
 _GOOGLE_KEYS = ("GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY")
 _CONFIGS = ("config.json", "opencode.json", "opencode.jsonc")
+_DATABASE = "opencode.db"
 _AGENT = "truefleet"
 _READ_ONLY = {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow", "list": "allow"}
 _WRITES = {"task": "deny"}  # the stream leaves out a sub-agent's calls, and their cost
@@ -171,6 +174,15 @@ class OpenCode(CodingCli):
             *([f"--model={self.argument}"] if self.argument else []),
         ]
 
+    def move_session(self, files: Path, old: str, new: str) -> None:
+        try:
+            with closing(sqlite3.connect(files / _DATABASE)) as db, db:
+                # The agent could write this file, so none of its triggers may run.
+                db.set_authorizer(lambda *asked: sqlite3.SQLITE_DENY if asked[4] else sqlite3.SQLITE_OK)
+                db.execute("UPDATE session SET directory = ?", [new])
+        except sqlite3.Error as error:
+            raise OSError(error) from None
+
     def autoloaded(self, folder: Path) -> list[Path]:
         """Find the project's plugins.
 
@@ -203,7 +215,7 @@ class OpenCode(CodingCli):
         agent = {"mode": "primary", "permission": _WRITES if job.writes else _READ_ONLY}
         only = {"enabled_providers": [self._vendor]} if self._vendor else {}  # tier and billing assume this vendor
         ours = merged(self._given, _SETTINGS, only, {"agent": {_AGENT: agent}})
-        env = {"OPENCODE_CONFIG_CONTENT": json.dumps(ours), "OPENCODE_DB": f"{self.sessions}/opencode.db"}
+        env = {"OPENCODE_CONFIG_CONTENT": json.dumps(ours), "OPENCODE_DB": f"{self.sessions}/{_DATABASE}"}
         return replace(room, read=(*room.read, *shared), env={**room.env, **env})
 
 

@@ -46,6 +46,7 @@ class Turn(Struct, frozen=True, omit_defaults=True):
     transcript: Transcript | None = None  # of a model, where its flow keeps the conversation
     steers: int | None = None  # how many of the run's steering messages it has read; None if unknown
     worker_key: str = ""  # of a worker's turn, by which its own conversation is found
+    is_remote: bool = False  # it ran on a cluster
 
 
 class TurnStart(Struct, frozen=True):
@@ -76,6 +77,7 @@ class Cluster(Protocol):
         task: str,
         origin: TurnStart | None,
         proof: ProofInputs | None,
+        sequel: Sequel | None,
     ) -> Turn: ...
 
     async def judge(self, key: str, proof: ProofInputs, tree: str) -> "Judgement": ...
@@ -152,7 +154,7 @@ class RunContext:
         """
         lane = key.partition("/")[0]
         if self.cluster:
-            take = partial(self.cluster.turn, key, handles, agent, task, origin, proof)
+            take = partial(self.cluster.turn, key, handles, agent, task, origin, proof, sequel)
         else:
             take = partial(self._take_turn, key, lane, handles, agent, task, origin, sequel)
             if origin:

@@ -13,7 +13,7 @@ _LARGEST_FILE = 64 << 20
 
 def carry(source: Path, target: Path, left_out: Collection[Path] = ()) -> None:
     """Copy the regular files under `source`, except caches. No link is followed, on either side."""
-    for name in _plain_files(source):
+    for name in regular_files(source):
         copy = target / name
         if name not in left_out and copy.resolve() == target.resolve() / name:
             with suppress(OSError):  # the agent will then find no conversation, and we start a new one
@@ -21,7 +21,8 @@ def carry(source: Path, target: Path, left_out: Collection[Path] = ()) -> None:
                 shutil.copy2(source / name, copy)
 
 
-def _plain_files(folder: Path) -> Iterator[Path]:
+def regular_files(folder: Path) -> Iterator[Path]:
+    """Yield the relative paths of the regular files under `folder`, except caches and very large files."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in _CACHES]
         for path in (Path(parent, name) for name in names):
