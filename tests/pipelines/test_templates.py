@@ -1,10 +1,12 @@
 import json
+import signal
+import threading
 
 import pytest
 
 from tests.support.model_server import call, say
-from tests.support.project import FIXED, STATS
-from tests.support.team import BRIEF, ENGINE, FIX, JUDGEMENT, TEST, handoff, report, run_team
+from tests.support.project import FIXED, STATS, wait_for
+from tests.support.team import BRIEF, ENGINE, FIX, JUDGEMENT, TEST, Script, handoff, report, run_team
 
 pytestmark = pytest.mark.thorough
 
@@ -55,6 +57,25 @@ def test_a_template_runs_to_its_end(project, model, name):
     done, script = run_team(project, model, ".truefleet/pipeline.yaml", SCRIPTS[name])
     assert done.outcome == ("unbroken" if is_prose else "proven", 0), done
     assert script.is_used_up and "pipeline:" not in done.err
+
+
+def test_fuserafts_quick_start_runs_from_a_spec_and_resumes(project, model):
+    project.commit({"spec.md": "An even list has two middles.\n"})
+    is_stopped, (tester,) = threading.Event(), SCRIPTS["dev-team"]["Tester"]
+    script = Script(SCRIPTS["dev-team"] | {"Tester": [lambda _: is_stopped.wait(60) and tester, tester]})
+    server = model(default=script)
+    assert project.truefleet("init", "--template", "dev-team", "--model", "claude-sonnet-4-6").code == 0
+    running = project.start("run", "--spec", "spec.md", "--json")
+    wait_for(lambda: len(server.requests) == 3 or running.poll() is not None)
+    running.send_signal(signal.SIGINT)
+    assert project.finish(running).outcome == ("paused", 130)
+    is_stopped.set()
+    assert project.truefleet("run", "--resume", "--json").outcome == ("proven", 0)
+    assert [name for name, _ in script.asked] == ["Planner", "Developer", "Tester", "Tester", "Reviewer"]
+    assert all("two middles" in json.dumps(each) for each in server.requests)
+
+    project.sh("sed -i.old s/sonnet/opus/ .truefleet/pipeline.yaml")
+    assert "approve it as it stands" in project.truefleet("run", "Again.").err
 
 
 def test_the_wizard_keeps_only_a_valid_pipeline(project, model):

@@ -11,7 +11,7 @@ from typing import Any
 
 from truefleet.agent.prompts import prompt
 from truefleet.app.api import ask
-from truefleet.config import pipeline, settings
+from truefleet.config import pipeline, project_settings, settings
 from truefleet.config.pipeline.lint import flaws
 from truefleet.config.yaml_file import nearest
 from truefleet.core.code_fences import last_block
@@ -45,7 +45,10 @@ def init(
         )
     text = Template((FOLDER / f"{template}.yaml").read_text(encoding="utf-8"))
     filled = text.substitute(format=textwrap.indent(prompt("pipeline_format"), " " * 8).strip())
-    return _write(_target(path, cwd), filled, model, endpoint)
+    written = _write(_target(path, cwd), filled, model, endpoint)
+    if model:  # the user has just chosen it, and the rest is our own template
+        project_settings.approve(written.resolve(), written.read_bytes())
+    return written
 
 
 async def design(

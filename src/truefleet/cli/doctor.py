@@ -50,7 +50,12 @@ def doctor(as_json: bool, compare: bool, checks: tuple[str, ...], yes: bool, sav
         say("\nNothing to repair." if not checkup.repairs else "\nWould do:" if checkup.dry_run else "\nDone:")
     for repair in checkup.repairs:
         say(f"- {safe(repair.action)}\n  {dim(f'To undo it: {safe(repair.undo)}')}")
-    say("\nReady." if checkup.ready else "\nNot ready.")
+    if not checkup.ready:
+        say("\nNot ready.")
+    elif any(each.name == "engines" and each.status != "ok" for each in checkup.findings):  # allowed by --offline-ok
+        say("\nThe installation is sound, but a run needs an engine.")
+    else:
+        say("\nReady.")
     return 0 if checkup.ready else 1
 
 

@@ -21,17 +21,26 @@ from truefleet.core.options import LIMITS, MARKS, EngineOptions
 PROJECT_ENGINE_KEYS = {"url", "format", "key_env", "models", "command", "preset"}
 
 
+def approve(path: Path, content: bytes) -> None:
+    """Record that the user approves of the file at `path`, for as long as it has this content."""
+    mark = _approval_mark(path, content)
+    mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mark.touch()
+
+
+def _approval_mark(path: Path, content: bytes) -> Path:
+    return state_dir() / "approved" / hashlib.sha256(os.fsencode(path) + b"\0" + content).hexdigest()
+
+
 class File(Struct, frozen=True):
     path: Path
     content: bytes
     is_approved_now: bool
 
     def require_approval(self, what: str) -> None:
-        mark = state_dir() / "approved" / hashlib.sha256(os.fsencode(self.path) + b"\0" + self.content).hexdigest()
         if self.is_approved_now:
-            mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            mark.touch()
-        elif not mark.exists():
+            approve(self.path, self.content)
+        elif not _approval_mark(self.path, self.content).exists():
             raise ConsentError(
                 f"{self.path} names {what}. Read it, and approve it as it stands with --yes.", "trust_project"
             )

@@ -27,7 +27,8 @@ KEPT_VERDICTS = 1000
 NO_ENGINE = (
     "No engine is ready. `truefleet setup` finds one and tries it. Or log in to Codex (`codex login`) or Claude Code "
     "(`claude auth login`), or name one, such as `--engine openai:gpt-6-sol` or `--engine ollama:MODEL`. A key alone "
-    "is never used unasked. `truefleet demo` needs no account."
+    "is never used unasked: OpenRouter's needs `--enable-external --sensitivity medium`. `truefleet demo` needs no "
+    "account."
 )
 
 NO_WORKER = (

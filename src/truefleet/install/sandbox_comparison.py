@@ -108,7 +108,7 @@ class Comparison:
             text = f"{without}{ending}{key}: {json.dumps([*getattr(self.options, key), *values])}\n"
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8")
-        project_settings.File(path, path.read_bytes(), is_approved_now=True).require_approval("settings")
+        project_settings.approve(path, path.read_bytes())
         return path
 
     def _folder(self) -> tempfile.TemporaryDirectory[str]:

@@ -11,14 +11,15 @@ from msgspec.structs import replace
 from truefleet.agent.extractive_summary import summarise
 from truefleet.app.secrets_to_scrub import redactor, redactors
 from truefleet.core.errors import TruefleetError
-from truefleet.core.home import run_dir
+from truefleet.core.home import run_dir, state_dir
 from truefleet.core.options import Options
 from truefleet.core.result import DONE, FileStat
 from truefleet.core.subtask_result import HandoffSummary, SubtaskResult
 from truefleet.core.text import clip, printable
+from truefleet.journal.reader import Reader
 from truefleet.privacy.env_secrets import known_values
 from truefleet.records.record import Record
-from truefleet.records.run_view import run_view
+from truefleet.records.run_view import views_of
 
 LARGEST = 24_000  # bytes, so that a card fits a host's limit of 25,000 tokens in any language
 LONGEST_SUMMARY = 12_000  # bytes, likewise
@@ -96,7 +97,8 @@ def card_of(record: Record, summary_chars: int, offset: int = 0) -> RunCard:
 
 def current_verdict(record: Record) -> tuple[str, tuple[str, ...]]:
     """Return the verdict and reasons of a finished run, or why the verdict is no longer valid."""
-    view = run_view(record.run)
+    with Reader(state_dir()) as reader:
+        (view,) = views_of(reader, [record])
     if view.state in ("void", "damaged"):
         return view.state, view.reasons
     return record.result.verdict, record.result.reasons

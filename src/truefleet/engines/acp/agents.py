@@ -1,5 +1,7 @@
 """Describe the agents that have a short name: each one's command, and the files and variables that it needs."""
 
+import re
+
 from msgspec import Struct
 
 from truefleet.core.options import Tier
@@ -18,7 +20,14 @@ class AgentProfile(Struct, frozen=True):
     login: str = ""  # the JSON file in the home folder that it must be able to refresh
     passed: tuple[str, ...] = ()  # globs for the variables that it always gets
     keys: tuple[str, ...] = ()  # the variables that it also gets with `billing: key`
+    plan_key: str = ""  # the variable whose key is a subscription's, and so is not metered
     fixed: dict[str, str] = {}
+    provider_setting: str = ""  # the setting that chooses a provider by name, where the agent has each URL built in
+    first_parties: tuple[str, ...] = ()  # the values of that setting which are not external
+
+    def names_external_provider(self, settings: str) -> bool:
+        pattern = rf"""{self.provider_setting}["']?\s*[:=]\s*["']?([\w-]+)"""
+        return bool(self.provider_setting) and not set(re.findall(pattern, settings)) <= set(self.first_parties)
 
 
 KNOWN_AGENTS = {
@@ -43,6 +52,7 @@ KNOWN_AGENTS = {
         linked=(".local/share/cursor-agent/versions",),
         login=".config/cursor/auth.json",
         passed=("CURSOR_API_KEY",),
+        plan_key="CURSOR_API_KEY",
     ),
     "goose": AgentProfile(
         "goose acp",
@@ -51,6 +61,8 @@ KNOWN_AGENTS = {
         passed=("GOOSE_PROVIDER*", "GOOSE_MODEL", "OPENAI_HOST", "ANTHROPIC_HOST", "OLLAMA_HOST"),
         keys=_VENDOR_KEYS,
         fixed={"GOOSE_DISABLE_KEYRING": "1", "GOOSE_MODE": "approve"},
+        provider_setting="GOOSE_PROVIDER",
+        first_parties=("anthropic", "openai", "google", "xai", "ollama"),
     ),
     "cline": AgentProfile(
         "cline --acp",

@@ -39,9 +39,6 @@ from truefleet.workspace.sandbox.toolchains import installation
 
 _BASE_URL = r"""(?i)(?:base_?url|_host|endpoint)["']?\s*[:=]\s*["']?(https?://[^\s"',]+)"""
 _KEY = r"""(?i)(api_?key(_command)?|bearer_token)["']?\s*[:=]\s*["']?[^\s"',]"""
-_GOOSE_PROVIDER = r"""GOOSE_PROVIDER["']?\s*[:=]\s*["']?([\w-]+)"""  # Goose has each provider's URL built in
-_FIRST_PARTIES = frozenset(("anthropic", "openai", "google", "xai", "ollama"))
-_PLAN_KEYS = ("CURSOR_API_KEY",)  # keys that represent a subscription
 _NOTES = ".truefleet-notes.json"
 _EXIT_SECONDS = 3  # for the agent to save its conversation and exit, after we close the connection
 
@@ -93,12 +90,11 @@ class AcpAgent(Worker):
         """Read a known agent's settings and variables, to find where its requests go and whether it uses an API key."""
         files = [*self._matches(self.profile.copied), *filter(None, [self.login])]
         texts = [path.read_text(errors="replace") for path in files if path.is_file()]
-        variables = [f"{name}={value}" for name, value in self.variables.items() if name not in _PLAN_KEYS]
+        variables = [f"{name}={value}" for name, value in self.variables.items() if name != self.profile.plan_key]
         text = "\n".join([*texts, *variables])
         self.urls = re.findall(_BASE_URL, text)
         self.billing = "metered" if self.options.billing == "key" or re.search(_KEY, text) else "plan"
-        providers = re.findall(_GOOSE_PROVIDER, text)
-        is_first_party = all(map(self._is_first_party, self.urls)) and _FIRST_PARTIES.issuperset(providers)
+        is_first_party = all(map(self._is_first_party, self.urls)) and not self.profile.names_external_provider(text)
         self.tier = self.profile.tier if is_first_party else "medium"
 
     def _is_first_party(self, url: str) -> bool:
