@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +18,10 @@ from truefleet.proof.check import run_alone, run_check
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Install
+from truefleet.proof.setup_outputs import SetupOutputs
 from truefleet.workspace.copy import discard, discard_copies
 from truefleet.workspace.diff import Diff
+from truefleet.workspace.object_store import TreeEntry
 from truefleet.workspace.room import Room
 from truefleet.workspace.run_workspace import BaseSnapshot, RunWorkspace
 from truefleet.workspace.sandbox.program_paths import named_programs
@@ -40,7 +42,9 @@ class CheckCopy:
         self.bytecode = Bytecode(workspace.project.root)
         self.parts: dict[str, CheckRun] = {}  # for each check that does not run in full, the tests to run instead
         self.held = ""  # the tree that was last checked out
+        self.old_scripts: Mapping[str, TreeEntry | None] = {}  # `setup` runs these in place of the change's
         self._env: dict[str, str] = {}
+        self._generated: SetupOutputs | None = None
         # Cargo's own fingerprints notice every changed file, and a full build can take minutes.
         self._kept_folders = ["target"] if (workspace.project.cwd / "Cargo.toml").exists() else []
 
@@ -70,10 +74,9 @@ class CheckCopy:
     async def check_out(self, tree: str, *, install: bool = False) -> str:
         """Check out `tree` and build it. With `install`, first install its dependencies, and return any error text."""
         await self._check_out(tree)
-        steps = (
-            await offload(lambda: dependencies.planned(self.workspace, self.start, tree, self.room)) if install else []
-        )
-        error = await self._install(tree, steps) if steps else ""
+        error = await self._install_planned(tree) if install else ""
+        if self._generated and not install:
+            await self._add_generated(tree, self._generated)
         await offload(self.copy.furnish)
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
@@ -154,6 +157,30 @@ class CheckCopy:
         root, diff = self.copy.root, Diff(self.workspace.store, self.held, tree)
         folders = (folder for language in LANGUAGES for folder in language.reusable_builds(root, lambda: diff.changes))
         return [f"/{folder.relative_to(root)}" for folder in folders]
+
+    async def _install_planned(self, tree: str) -> str:
+        self._generated = None
+        if not (steps := await offload(lambda: dependencies.planned(self.workspace, self.start, tree, self.room))):
+            return ""
+        error = await self._install(tree, steps)
+        if self.workspace.options.setup and not error:
+            outputs = SetupOutputs(steps[0], self.copy.folder / "generated")
+            self._generated = outputs if await offload(lambda: outputs.save(tree, self.copy)) else None
+        return error
+
+    async def _add_generated(self, tree: str, outputs: SetupOutputs) -> None:
+        """Add the files that `setup` generates from `tree`."""
+        inputs = await offload(lambda: self.workspace.store.edit(tree, self.old_scripts))
+        if not outputs.has(inputs):
+            # `setup` has the network, so it must not find what the checks have written here.
+            fresh = self.another()
+            try:
+                await fresh.clear()
+                await fresh._install(inputs, [outputs.step])
+                await offload(lambda: outputs.save(inputs, fresh.copy))
+            finally:
+                await fresh.clear()
+        await offload(lambda: outputs.restore(inputs, self.copy))
 
     async def _install(self, tree: str, steps: Sequence[Install]) -> str:
         """Run the installs on `tree` with its old registry settings, and leave the copy with `tree` itself."""

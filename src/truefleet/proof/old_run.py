@@ -57,7 +57,7 @@ class OldTests:
         If there are none, leave the copy on a fresh checkout of head. The old code is run in `spare`, if that is given.
         """
         state, parts = self.state, [part for part in self._parts.values() if part.tests]
-        # This takes one more build, and one more checkout, which would remove what `setup` has generated.
+        # This takes one more build, and may take one more run of `setup`.
         if state.check_copy.workspace.options.setup or not (
             parts and state.check_copy.builds_within(narrowing.NEARBY_SHARE * sum(run.seconds for run in self.base))
         ):

@@ -152,7 +152,8 @@ class Trial(TrialState):
         edited = [each for each in self.diff.changes if each.path in scripts and not self.is_waived(each.path)]
         if not edited:
             return await self.check_copy.check_out(self.diff.head, install=True)
-        restored = self.diff.store.edit(self.diff.head, {each.path: each.before for each in edited})
+        self.check_copy.old_scripts = {each.path: each.before for each in edited}
+        restored = self.diff.store.edit(self.diff.head, self.check_copy.old_scripts)
         install_error = await self.check_copy.check_out(restored, install=True)
         await self.check_copy.check_out(self.diff.head)
         self.notes.append(f"`setup` ran the old version of {some([each.path for each in edited])}")

@@ -50,6 +50,19 @@ def test_the_build_setting_builds_each_tree(make_project):
     assert project.prove({"stats.in": FIXED})["verdict"] == "proven"
 
 
+def test_each_tree_has_the_files_that_setup_generates_from_it(make_project):
+    files = {
+        "template.txt": STATS,
+        "test_stats.py": TESTS.partition("\n    def test_even")[0],
+        "make.sh": "cp template.txt stats.py\n",
+    }
+    project = make_project(files | {".gitignore": "stats.py\n", ".truefleet/settings.yaml": "setup: sh make.sh\n"})
+    done = project.prove({"template.txt": FIXED, "test_stats.py": TESTS}, "--check", CHECK, "--yes")
+    assert done["verdict"] == "proven" and "test_even" in done.reasons, done
+    edited = {"template.txt": "", "make.sh": f"cat > stats.py <<'END'\n{FIXED}END\n"}
+    assert project.prove(edited, "--check", CHECK, "--yes")["verdict"] == "refuted"
+
+
 def test_a_projects_setup_needs_approval(make_project):
     project = make_project(BUGGY | {".truefleet/settings.yaml": "setup: 'true'\n"})
     project.write({"stats.py": FIXED})

@@ -1,0 +1,46 @@
+"""Keep the files that `setup` generates outside the dependency folders, since each checkout removes them."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from truefleet.proof.languages.base import Install
+from truefleet.workspace.copy import Copy
+
+
+class SetupOutputs:
+    """The output of one `setup` command for each tree, stored in `folder`, which no command can reach."""
+
+    def __init__(self, step: Install, folder: Path) -> None:
+        self.step = step
+        self._folder = folder
+        self._paths: dict[str, list[str]] = {}
+
+    def has(self, tree: str) -> bool:
+        return tree in self._paths and (self._folder / tree).is_dir()
+
+    def save(self, tree: str, copy: Copy) -> bool:
+        """Store what `setup` has just generated in `copy`, and return whether there is any."""
+        others = (*self.step.folders, *(f"/{path}" for path in copy.start.ignored.dependencies), "__pycache__")
+        self._paths[tree] = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
+        (self._folder / tree).mkdir(parents=True, exist_ok=True)
+        _copy(self._paths[tree], copy.root, self._folder / tree)
+        return bool(self._paths[tree])
+
+    def restore(self, tree: str, copy: Copy) -> None:
+        _copy(self._paths[tree], self._folder / tree, copy.root)
+
+
+def _copy(paths: Iterable[str], origin: Path, root: Path) -> None:
+    """Copy the paths that `root` lacks. We work outside the sandbox, so no link is followed."""
+    for path in paths:
+        source, target = origin / path, root / path
+        is_blocked = target.parent.resolve() != target.parent or any(parent.is_file() for parent in target.parents)
+        if is_blocked or os.path.lexists(target):
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.endswith("/"):  # a nested repository
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target, follow_symlinks=False)
