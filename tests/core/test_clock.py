@@ -8,9 +8,9 @@ from truefleet.core import clock
 
 async def test_time_during_which_we_do_not_run_is_not_counted(monkeypatch):
     monkeypatch.setattr(clock, "TICK_SECONDS", 0.001)
-    async with clock.running_timeout(0.2):
+    async with clock.RunningTimeout(0.2):
         time.sleep(0.3)  # as if stopped
         await asyncio.sleep(0.001)
     with pytest.raises(TimeoutError):
-        async with clock.running_timeout(0.01):
+        async with clock.RunningTimeout(0.01):
             await asyncio.sleep(60)

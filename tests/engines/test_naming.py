@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -84,6 +85,14 @@ def test_a_bad_endpoint_is_explained(server, name, fields, said):
 def test_a_url_does_not_free_a_provider_from_its_rules(server):
     with pytest.raises(UsageError, match="not allowed"):
         make("openrouter:openai/gpt-5", {"openrouter": EngineOptions(url=server.url)})
+
+
+def test_a_question_to_a_model_imports_nothing_that_only_commands_or_workers_need(project, model):
+    model(say("So."))
+    project.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = re.findall(r"truefleet\.[\w.]+", project.truefleet("ask", "Why?", "--engine", "gpt-5").err)
+    unneeded = r"truefleet\.(proof|engines\.(acp|cli_)|workspace\.(room|sandbox|process|network)|agent\.fenced)"
+    assert "truefleet.agent.turn" in imported and not [name for name in imported if re.match(unneeded, name)]
 
 
 def test_only_the_engine_that_is_named_is_imported(server):

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from truefleet.agent.prompts import prompt
 from truefleet.core.chat import FRAMING_TOKENS, Message
 
 IMAGE_TOKENS = 50_000  # the most that a provider counts for one image
 BYTES_IN_A_TOKEN = 3  # about, in code
+LONGEST_HISTORY = 200_000  # characters of history, for an engine whose window we do not know
 UNANSWERED = "The turn was stopped during this call, so its outcome is unknown."
 
 
@@ -74,3 +76,9 @@ def most_tokens(message: Message) -> int:
     for call in message.calls:
         tokens += len(call.arguments.encode()) + FRAMING_TOKENS
     return tokens + IMAGE_TOKENS * len(message.images)
+
+
+def with_steering(messages: Sequence[str], *texts: str) -> str:
+    """Join `texts` with the steering messages so far, for an engine that takes only one prompt."""
+    said = "\n\n".join(messages)
+    return "\n\n".join(filter(None, [*texts, said and prompt("steered", message=said)]))

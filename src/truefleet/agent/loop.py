@@ -1,42 +1,28 @@
 """Run an agent's turn: call the model, run its tool calls, and repeat until it answers."""
 
-import shlex
 from collections.abc import Sequence
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
-from truefleet.agent import fenced_edits, fenced_patch
 from truefleet.agent.conversation import Conversation, most_tokens
 from truefleet.agent.prompts import prompt
 from truefleet.agent.roles import Agent
 from truefleet.agent.stall_detection import Progress
-from truefleet.agent.text_exchange import converse
 from truefleet.agent.tool_runner import ToolRunner
 from truefleet.core import images
-from truefleet.core.chat import FRAMING_TOKENS, Message, Reply, Request, ToolCall, Usage
+from truefleet.core.chat import FRAMING_TOKENS, Message, Reply, Request, Usage
 from truefleet.core.errors import EngineError
 from truefleet.core.governance import HANDOFF
 from truefleet.core.text import clip
-from truefleet.core.threads import offload
 from truefleet.dispatch.dispatcher import Dispatcher
 from truefleet.dispatch.engine_handle import EngineHandle
 from truefleet.engines.base import Model, Outcome
-from truefleet.journal import steering
 
 TOOLS_FRAMING_TOKENS = 1000
 DROPPED = "[This old result was dropped to save space. Make the call again if you need it.]"
 COMPACT_AT_SHARE = 0.8  # of the window, at which a conversation is compacted
 LONGEST_SUMMARISED = 150_000  # characters
-SMALL_WINDOW = 8192
-LONGEST_HISTORY = 200_000  # characters of history, for an engine whose window we do not know
-
-
-def with_steering(messages: Sequence[str], *texts: str) -> str:
-    """Join `texts` with the steering messages so far, for an engine that takes only one prompt."""
-    said = "\n\n".join(messages)
-    return "\n\n".join(filter(None, [*texts, said and prompt("steered", message=said)]))
 
 
 class Loop:
@@ -79,7 +65,10 @@ class Loop:
                     raise
                 self.model.uses_tools = False
                 self.conversation.rewrite([])
-        return await self._without_tools(f"{key}/plain", task)
+        from truefleet.agent.plain_turn import PlainTurn
+
+        plain = PlainTurn(self.agent, self.model, self.tool_runner, self.max_tokens)
+        return await plain.take_turn(f"{key}/plain", task, self.conversation, self.complete)
 
     async def _with_tools(self, key: str, task: str, max_steps: int) -> Outcome:
         conversation, progress = self.conversation, self.progress
@@ -144,14 +133,12 @@ class Loop:
                     continue
                 if self.agent.converses:
                     return Outcome("\n\n".join(filter(None, self.reply_texts)), usage=self.usage)
-                if self._edits and not has_called:  # if the model has used tools, its code blocks are only quotes
-                    await self._write_files(f"{key}/{step}", message.text, None)
+                if self.tool_runner.can_edit and not has_called:  # after a tool call, code blocks are only quotes
+                    from truefleet.agent.plain_turn import write_files
+
+                    await write_files(self.tool_runner, f"{key}/{step}", message.text, None)
                 return Outcome(message.text)
         return Outcome("", f"it reached the limit of {max_steps} model calls (--max-steps)", self.usage)
-
-    @property
-    def _edits(self) -> bool:
-        return "write_file" in self.tool_runner.tools
 
     def _is_steered(self, key: str, step: int) -> bool:
         """Return whether to deliver new steering before `step`. A replayed step gets only what it got originally."""
@@ -167,38 +154,6 @@ class Loop:
         said = await self.steps.once(key, list[str], read_steering, "steering")
         self.conversation.steers += len(said)
         self._add(Message("user", prompt("steered", message="\n\n".join(said))))
-
-    async def _without_tools(self, key: str, task: str) -> Outcome:
-        room = (self.model.window or SMALL_WINDOW) * 3 // 2
-        asked = "\n\n".join([*self.config.history[:1], task])
-        is_shown = self._edits or not self.model.is_agent or fenced_edits.named_in(asked, self.desk.files())
-        files = fenced_edits.show_files(self.desk, asked, room=room) if is_shown else ""
-        history = clip(
-            "\n\n".join(self.config.history), 2 * self.model.window if self.model.window else LONGEST_HISTORY
-        )
-        steered = steering.read(self.steps.journal.folder)
-        self.conversation.steers = len(steered)
-        text = prompt("plain_task", files=files, task=with_steering(steered, history, task))
-        is_small = self.model.window is not None and self.model.window <= SMALL_WINDOW and not self.agent.converses
-        instructions = "" if is_small else self.agent.instructions  # they would overwhelm a small model
-        runs = self.agent.converses and "shell_run" in self.tool_runner.tools and not self.model.acts_alone
-        parts = (instructions, prompt("plain_edits") if self._edits else "", prompt("plain_commands") if runs else "")
-        system = "\n\n".join(filter(None, parts)).strip()
-        request = Request(
-            system, [Message("user", text)], (), self.max_tokens, self.config.tuning, only_asks=not self._edits
-        )
-        tokens = len((system + text).encode()) + FRAMING_TOKENS
-        reply = await converse(key, self.tool_runner, self.model, request, tokens, self.complete)
-        named = [] if self.agent.converses else fenced_edits.named_in(task.partition("\n\n")[0], self.desk.files())
-        written = reply.message.text.rstrip() + ("" if reply.truncated else "\n```")  # small models omit the fence
-        unfinished = "its reply was cut off at the length limit" if reply.truncated else ""
-        if self._edits and self.model.is_agent and (patch := fenced_patch.patch_in(written)):
-            unfinished = await self._apply_patch(key, patch) or unfinished
-        elif self._edits:
-            await self._write_files(key, written, named[0] if len(named) == 1 else None)
-        for index, command in enumerate(fenced_edits.commands_in(written) if runs and not reply.truncated else ()):
-            await self._use(f"{key}/command{index}", "shell_run", command=command)
-        return Outcome(reply.message.text, unfinished, reply.usage)
 
     async def _ask(self, request: Request) -> Reply | None:
         """Call the model. Return None if the history is too long and can be shortened."""
@@ -264,24 +219,3 @@ class Loop:
         kept = [replace(each, text=DROPPED) if at in old else each for at, each in enumerate(self.messages)]
         self.conversation.rewrite(kept)
         self.progress.keep_latest(keep)
-
-    async def _write_files(self, key: str, reply: str, default: str | None) -> None:
-        for index, (path, content) in enumerate(fenced_edits.files_in(reply, default).items()):
-            if not fenced_edits.is_excerpt(self.desk, path, content):
-                await self._use(f"{key}/file{index}", "write_file", path=path, content=content)
-
-    async def _apply_patch(self, key: str, patch: str) -> str:
-        """Make a patch's edits through the tools, so that the rules apply. Return why the patch failed, if it did."""
-        compute_patch = partial(offload, partial(fenced_patch.patched, self.desk, patch))
-        found = await self.steps.once(f"{key}/patch", fenced_patch.Patched, compute_patch)
-        for index, (path, content) in enumerate(found.files.items()):
-            if content is not None:
-                await self._use(f"{key}/file{index}", "write_file", path=path, content=content)
-            elif "delete_file" in self.tool_runner.tools:
-                await self._use(f"{key}/file{index}", "delete_file", path=path)
-            else:
-                await self._use(f"{key}/file{index}", "shell_run", command=shlex.join(["rm", "--", path]))
-        return found.fault
-
-    async def _use(self, key: str, tool: str, **arguments: str) -> None:
-        await self.tool_runner.use(key, ToolCall("", tool, msgspec.json.encode(arguments).decode()))

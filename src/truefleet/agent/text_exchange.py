@@ -12,9 +12,8 @@ from truefleet.core.chat import FRAMING_TOKENS, Claim, Message, Reply, Request
 from truefleet.core.errors import EngineError
 from truefleet.core.text import clip
 from truefleet.engines.base import Model
-from truefleet.journal.approval_files import ASKS
+from truefleet.journal.approval_files import ASKS, LONGEST_QUESTION
 
-LONGEST_QUESTION = 2000
 Complete = Callable[[Request, int], Awaitable[Reply]]
 
 

@@ -64,8 +64,8 @@ def usual_tools(agent: Agent, web: bool, sets: tuple[str, ...]) -> tuple[type[To
 @lru_cache(64)
 def _offer(
     tools: tuple[type[Tool], ...], writes: bool, wanted: frozenset[str]
-) -> tuple[dict[str, type[Tool]], tuple[ToolSpec, ...], int]:
-    """Return the tools by name, the specs of those that are offered, and the size of those in bytes.
+) -> tuple[dict[str, type[Tool]], frozenset[str], tuple[ToolSpec, ...], int]:
+    """Return the tools by name, every name that they count as, the specs that are offered, and their size in bytes.
 
     A tool that another one covers still works, but is offered only if it is `wanted`.
     """
@@ -74,7 +74,8 @@ def _offer(
         if writes or tool.effect == "read" or tool.is_for_readers:
             named.setdefault(tool.name, tool)
     specs = tuple(tool.spec() for name, tool in named.items() if tool.covered_by not in named or name in wanted)
-    return named, specs, len(msgspec.json.encode(specs))
+    kinds = frozenset(kind for tool in named.values() for kind in (tool.name, tool.counts_as))
+    return named, kinds, specs, len(msgspec.json.encode(specs))
 
 
 def _wanted(agent: Agent, tools: Sequence[type[Tool]], rule_set: RuleSet) -> frozenset[str]:
@@ -109,11 +110,15 @@ class ToolRunner:
         self.agent = agent.name
         self.engine = engine
         self.is_flagged = False
-        self.tools, self.specs, self.specs_bytes = _offer(
+        self.tools, self.kinds, self.specs, self.specs_bytes = _offer(
             tuple(tools), agent.writes, _wanted(agent, tools, desk.rule_set)
         )
         desk.offered = self.tools
         self._keeps_tool_records = bool(agent.config)
+
+    @property
+    def can_edit(self) -> bool:
+        return "write_file" in self.tools
 
     async def use(self, key: str, call: ToolCall) -> ToolResult:
         used = await self.steps.once(key, ToolResult, lambda: self._check_and_run(key, call), "tool")

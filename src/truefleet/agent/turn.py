@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from truefleet.agent.conversation import Conversation
+from truefleet.agent.conversation import LONGEST_HISTORY, Conversation, with_steering
 from truefleet.agent.environment_prompt import is_open, surroundings
-from truefleet.agent.loop import LONGEST_HISTORY, Loop, with_steering
+from truefleet.agent.loop import Loop
 from truefleet.agent.prompts import prompt
 from truefleet.agent.roles import Agent, GateTerms
-from truefleet.agent.text_exchange import LONGEST_QUESTION
 from truefleet.agent.tool_runner import ToolRunner, usual_tools
-from truefleet.agent.worker_supervisor import TurnSupervisor
 from truefleet.core import images
-from truefleet.core.clock import running_timeout
+from truefleet.core.clock import RunningTimeout
 from truefleet.core.errors import EngineError, HandOffRefused, ToolError
 from truefleet.core.governance import HANDOFF, RuleSet
 from truefleet.core.pipeline_agent import AgentConfig, ToolRecord
@@ -29,20 +27,19 @@ from truefleet.core.threads import offload
 from truefleet.dispatch.dispatcher import Dispatcher
 from truefleet.dispatch.engine_handle import EngineHandle
 from truefleet.engines.base import Continuation, Job, Model, Outcome
-from truefleet.engines.cli_sessions import folder_of
 from truefleet.journal import steering
-from truefleet.journal.approval_files import ASKS
+from truefleet.journal.approval_files import ASKS, LONGEST_QUESTION
 from truefleet.journal.approvals import Approvals
 from truefleet.journal.events import Edited, Refused
 from truefleet.tools.base import LONGEST_RESULT, Tool
 from truefleet.tools.desk import Desk, Services
-from truefleet.tools.mcp_tools import Servers
 from truefleet.tools.text_file import TextFile
 from truefleet.workspace.copy import Copy
 from truefleet.workspace.run_workspace import RunWorkspace
 
 if TYPE_CHECKING:
     from truefleet.proof.gate import Gate
+    from truefleet.tools.mcp_tools import Servers
     from truefleet.workspace.room import Room
 
 MAX_REFUSALS = 200  # of different hosts, in the record of one run
@@ -75,7 +72,7 @@ class TurnRunner:
         self._handoff_rule = cache(partial(self.rule_set.decide, HANDOFF))
         self._helpers: dict[str, EngineHandle] = {}
         self._gates: dict[tuple[str, GateTerms], Gate] = {}  # for `run_checks`, by the base tree and the terms
-        self._servers = Servers(workspace, self._report_server)
+        self._servers: Servers | None = None
         self._refused: set[str] = set()
         workspace.on_refusal = self._record_refusal
 
@@ -121,6 +118,8 @@ class TurnRunner:
     async def _worker_turn(
         self, key: str, handle: EngineHandle, agent: Agent, task: str, copy: Copy, conversation: Conversation
     ) -> Outcome:
+        from truefleet.agent.worker_supervisor import TurnSupervisor
+
         options, room = self.options, self.workspace.room(copy, writable=agent.writes)
         web = tuple(host for host in options.web if host in self.rule_set.hosts)
         room = replace(room, hosts=replace(room.hosts, web=web))
@@ -144,6 +143,8 @@ class TurnRunner:
 
     def _continuation(self, key: str, agent: Agent, conversation: Conversation, steered: list[str]) -> Continuation:
         """Return where a worker stores the turn's conversation, and the prompts with which to continue one."""
+        from truefleet.engines.cli_sessions import folder_of
+
         folder, unread = partial(folder_of, self.workspace.folder), steered[conversation.steers :]
         own = Continuation(folder(key), with_steering(unread, prompt("interrupted")))
         if not conversation.worker_key:
@@ -179,7 +180,7 @@ class TurnRunner:
         agent = self._with_surroundings(agent, desk, tool_runner)
         loop = Loop(self.dispatcher, handle, key.partition("/")[0], agent, tool_runner, conversation)
         try:
-            async with running_timeout(options.turn_seconds):
+            async with RunningTimeout(options.turn_seconds):
                 outcome = await loop.take_turn(key, task, options.turn_steps)
         except TimeoutError:
             outcome = Outcome("", f"timed out after {options.turn_seconds:g} s", timed_out=True)
@@ -195,7 +196,7 @@ class TurnRunner:
 
     def _with_surroundings(self, agent: Agent, desk: Desk, tool_runner: ToolRunner) -> Agent:
         """Record on the desk whether the agent has the network. Return the agent with instructions that say so."""
-        parts, kinds = [], {kind for tool in tool_runner.tools.values() for kind in (tool.name, tool.counts_as)}
+        parts, kinds = [], tool_runner.kinds
         desk.has_network = "mcp" in kinds
         if desk.room and "shell_run" in tool_runner.tools:
             desk.has_network |= bool(is_open(desk.room) or self._command_hosts or desk.room.services)
@@ -232,17 +233,22 @@ class TurnRunner:
     async def _tools(self, desk: Desk, agent: Agent, copy: Copy | None) -> Sequence[type[Tool]]:
         servers = self.options.mcp_servers
         if (plugins := desk.config.plugins) is None:
-            return usual_tools(agent, bool(desk.rule_set.hosts), self.options.tools) + await self._servers.tools(
-                list(servers), copy
-            )
+            usual = usual_tools(agent, bool(desk.rule_set.hosts), self.options.tools)
+            return usual + await self._server_tools(list(servers), copy) if servers else usual
         from truefleet.tools.plugins import granted, tools_of
 
         named = {name.lower(): name for name in servers}
         tools: list[type[Tool]] = []
         for name, allowed in plugins.items():
             server = named.get(name.lower())
-            tools += granted(await self._servers.tools([server], copy) if server else tools_of(name), allowed)
+            tools += granted(await self._server_tools([server], copy) if server else tools_of(name), allowed)
         return tools
+
+    async def _server_tools(self, names: Sequence[str], copy: Copy | None) -> tuple[type[Tool], ...]:
+        from truefleet.tools.mcp_tools import Servers
+
+        self._servers = self._servers or Servers(self.workspace, self._report_server)
+        return await self._servers.tools(names, copy)
 
     def _report_server(self, line: str) -> None:
         self.dispatcher.steps.report("mcp", self.dispatcher.redactors.for_owner.text(line), lasting=True)
@@ -269,4 +275,5 @@ class TurnRunner:
 
     async def close(self) -> None:
         engines = (handle.engine.close() for handle in self._helpers.values())
-        await asyncio.gather(self._servers.close(), *engines, *(gate.close() for gate in self._gates.values()))
+        others = filter(None, [self._servers, *self._gates.values()])
+        await asyncio.gather(*engines, *(each.close() for each in others))

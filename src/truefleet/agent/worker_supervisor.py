@@ -3,8 +3,7 @@
 import hashlib
 import itertools
 
-from truefleet.agent.conversation import Conversation
-from truefleet.agent.loop import with_steering
+from truefleet.agent.conversation import Conversation, with_steering
 from truefleet.agent.tool_runner import LONGEST_SUBJECT
 from truefleet.core.errors import EngineError
 from truefleet.core.governance import HUMAN, WRITES, Rule, RuleSet

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from truefleet.app import build_request, granted_waivers, launch
+from truefleet.app import build_request, launch
 from truefleet.app.launch import Callbacks
 from truefleet.core.errors import UsageError
 from truefleet.core.home import state_dir
@@ -12,7 +12,6 @@ from truefleet.core.result import ACCEPTED, Result
 from truefleet.journal.approvals import Approver
 from truefleet.journal.reader import Reader
 from truefleet.journal.writer import Observer
-from truefleet.records.history import show
 from truefleet.records.record import Record, look_up, project_path
 from truefleet.workspace.project import Folder
 
@@ -65,6 +64,9 @@ async def prove(
     if resume is not None:
         result = await launch.resume(resume, cwd, Callbacks(observer), overrides, only_judge=True)
         if result.verdict in ACCEPTED and (patterns := overrides.get("may_change")):
+            from truefleet.app import granted_waivers
+            from truefleet.records.history import show
+
             granted_waivers.remember(show(result.run), tuple(patterns))
         return result
     request, options = build_request.for_prove(base, head, staged, cwd, overrides)

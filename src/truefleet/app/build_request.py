@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from truefleet.agent.prompts import prompt
-from truefleet.app import granted_waivers
 from truefleet.app.shared_prompt import notes_for
 from truefleet.config import pipeline, settings
 from truefleet.core.errors import UsageError
@@ -99,6 +98,8 @@ def for_chat(message: str, earlier: str, cwd: Folder, overrides: Overrides) -> t
 def for_prove(
     base: str, head: str | None, staged: bool, cwd: Folder, overrides: Overrides
 ) -> tuple[ProveRequest, Options]:
+    from truefleet.app import granted_waivers
+
     if head and staged:
         raise UsageError("Give --head or --staged, not both.")
     project = Project.bounded(cwd)

@@ -1,5 +1,6 @@
 """A conversation with a model, in no provider's format."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -67,7 +68,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         return self.input + self.cache_read + self.cache_write
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
 
     def beyond(self, other: "Usage") -> "Usage":
         """Return how far each count exceeds that of `other`, or 0."""

@@ -2,38 +2,41 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from typing import Any
 
 TICK_SECONDS = 1.0
 
 
-@contextlib.asynccontextmanager
-async def running_timeout(seconds: float | None) -> AsyncIterator[None]:
-    """Time out like `asyncio.timeout`, but count ticks, so that a long suspension costs at most one tick."""
-    loop = asyncio.get_running_loop()
-    async with asyncio.timeout(None) as timeout:
-        timer: asyncio.TimerHandle | None = None
+class RunningTimeout:
+    """Times out like `asyncio.timeout`, but counts ticks, so that a long suspension costs at most one tick."""
 
-        def tick(left: float) -> None:
-            nonlocal timer
-            if left > 0:
-                step = min(left, TICK_SECONDS)
-                timer = loop.call_later(step, tick, left - step)
-            else:
-                timeout.reschedule(loop.time())
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._timeout = asyncio.Timeout(None)
+        self._timer: asyncio.TimerHandle | None = None
 
-        if seconds is not None:
-            tick(seconds)
-        try:
-            yield
-        finally:
-            if timer:
-                timer.cancel()
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        if self._seconds is not None:
+            self._tick(self._seconds)
+
+    async def __aexit__(self, *error: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+        await self._timeout.__aexit__(*error)
+
+    def _tick(self, left: float) -> None:
+        loop = asyncio.get_running_loop()
+        if left > 0:
+            step = min(left, TICK_SECONDS)
+            self._timer = loop.call_later(step, self._tick, left - step)
+        else:
+            self._timeout.reschedule(loop.time())
 
 
 async def ends_within(future: "asyncio.Future[None]", seconds: float | None) -> bool:
     """Wait for `future` without cancelling it, and return whether it ended in time."""
     with contextlib.suppress(TimeoutError):
-        async with running_timeout(seconds):
+        async with RunningTimeout(seconds):
             await asyncio.wait([future])
     return future.done()

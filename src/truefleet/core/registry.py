@@ -5,6 +5,13 @@ from typing import Any
 
 from truefleet.core.errors import UsageError
 
+ACP_AGENTS = {
+    "copilot": "truefleet.engines.acp.engine:Copilot",
+    "cursor": "truefleet.engines.acp.engine:Cursor",
+    "goose": "truefleet.engines.acp.engine:Goose",
+    "cline": "truefleet.engines.acp.engine:Cline",
+    "qwen-code": "truefleet.engines.acp.engine:QwenCode",
+}
 BUILT_IN = {
     "probes": {
         "openclaw": "truefleet.ops.adapters:OpenClaw",
@@ -20,11 +27,7 @@ BUILT_IN = {
         "opencode": "truefleet.engines.opencode:OpenCode",
         "cmd": "truefleet.engines.command:ShellCommand",
         "acp": "truefleet.engines.acp.engine:AcpAgent",
-        "copilot": "truefleet.engines.acp.engine:Copilot",
-        "cursor": "truefleet.engines.acp.engine:Cursor",
-        "goose": "truefleet.engines.acp.engine:Goose",
-        "cline": "truefleet.engines.acp.engine:Cline",
-        "qwen-code": "truefleet.engines.acp.engine:QwenCode",
+        **ACP_AGENTS,
         "openai": "truefleet.engines.openai:OpenAI",
         "anthropic": "truefleet.engines.anthropic:Anthropic",
         "xai": "truefleet.engines.openai_compatible:XAI",

@@ -26,7 +26,6 @@ from truefleet.dispatch.engine_handle import EngineHandle
 from truefleet.dispatch.health import Health
 from truefleet.dispatch.redaction import Redactor, Redactors
 from truefleet.dispatch.spending_caps import Amount, Ledger, Quote
-from truefleet.dispatch.worker_billing import Meter
 from truefleet.engines.base import Charged, Job, Model, Outcome, Worker
 from truefleet.journal.events import Billed, Called, Sent, Streamed
 from truefleet.journal.steps import Steps
@@ -142,6 +141,8 @@ class Dispatcher:
 
     async def work(self, handle: EngineHandle, lane: str, job: Job, room: Room) -> Outcome:
         """Run a worker, and bill its calls as it reports them."""
+        from truefleet.dispatch.worker_billing import Meter
+
         worker = handle.engine
         assert isinstance(worker, Worker)
         prompt = self.options.constitution.around(job.prompt, handle.name, task_type(job.prompt))

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from truefleet.core import registry
 from truefleet.core.mcp_config import require_recalled
 from truefleet.core.options import EngineOptions
-from truefleet.engines.acp.agents import KNOWN_AGENTS
 from truefleet.engines.base import Engine
 
 ALIASES = {"jimmy": "litellm"}
-_MAY_BE_ENDPOINTS = (*KNOWN_AGENTS, "google", "bedrock", "vertex")  # with a `url`, such a name is the user's own
+_MAY_BE_ENDPOINTS = (*registry.ACP_AGENTS, "google", "bedrock", "vertex")  # with a `url`, such a name is the user's own
 # Open models such as gpt-oss or qwen3:8b are left out: many providers serve them, and a guess could cost privacy.
 MODEL_IDS = {
     "openai": r"(ft:)?(gpt-(?!oss)|chatgpt-|o\d+(-|$))",
@@ -28,7 +27,7 @@ def make(name: str, options: Mapping[str, EngineOptions]) -> tuple[str, Engine]:
     if pool == "a2a":  # the user's settings for an agent, and its token, apply only to that URL
         agents = {own.url.rstrip("/"): pool_of(key) for key, own in options.items() if own.url and own.format == "a2a"}
         pool = agents.get(argument.rstrip("/"), pool)
-    if pool == "acp" and argument in KNOWN_AGENTS:
+    if pool == "acp" and argument in registry.ACP_AGENTS:
         pool, argument = argument, ""
     own = options_of(pool, options)
     require_recalled(f"the engine {kind}", [("--engine", name), ("url", own.url or ""), ("command", own.command or "")])
@@ -54,7 +53,7 @@ def options_of(pool: str, options: Mapping[str, EngineOptions]) -> EngineOptions
 def pool_for(name: str, options: Mapping[str, EngineOptions]) -> str:
     """Return the name of an engine's pool, even if the engine cannot be created."""
     pool = pool_of(name.partition(":")[0])
-    if pool == "acp" and (agent := name.partition(":")[2]) in KNOWN_AGENTS:
+    if pool == "acp" and (agent := name.partition(":")[2]) in registry.ACP_AGENTS:
         return agent
     is_named = pool in registry.BUILT_IN["engines"] or options_of(pool, options).url
     return pool if is_named else _provider_of(name) or pool

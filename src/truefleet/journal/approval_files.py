@@ -8,6 +8,7 @@ import msgspec
 from truefleet.core.atomic_write import replace_file
 
 ASKS = "it asks (give your answer as the note): "  # prefixes a question that needs text, not a yes or a no
+LONGEST_QUESTION = 2000
 
 
 class Answer(msgspec.Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Pass steering messages to a live run from another process. The run reads them at its next step."""
 
+import os
 import time
 from pathlib import Path
 
@@ -29,4 +30,6 @@ class SteeringReader:
 
 def read(run_folder: Path) -> list[str]:
     """Return all steering messages so far, oldest first."""
-    return [file.read_text(encoding="utf-8") for file in sorted((run_folder / "steering").glob("*.txt"))]
+    if not os.access(folder := f"{run_folder}/steering", os.F_OK):  # the usual case, and `glob` costs ten times more
+        return []
+    return [file.read_text(encoding="utf-8") for file in sorted(Path(folder).glob("*.txt"))]

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from difflib import SequenceMatcher, get_close_matches
 from typing import Self
 
 from msgspec import Struct
@@ -49,6 +48,8 @@ class TextFile(Struct, frozen=True):
 
     def rewritten(self, new: str) -> bytes:
         """Return the file's content for a whole new text. Each unchanged line keeps its bytes."""
+        from difflib import SequenceMatcher
+
         mark = BOM if self.text.startswith(BOM) else ""
         old, given = _lines(self.text.removeprefix(BOM)), _lines(new.removeprefix(mark))
         lines = []
@@ -71,6 +72,8 @@ class TextFile(Struct, frozen=True):
 
 def nearest(text: str, wanted: str) -> str:
     """Describe the lines of `text` that are closest to `wanted`, for when there is no exact match."""
+    from difflib import get_close_matches
+
     lines, sought = text.split("\n"), wanted.strip("\n").split("\n")
     bare, sought_bare = (["".join(line.split())[:200] for line in each] for each in (lines, sought))
     places: dict[str, list[int]] = {}
