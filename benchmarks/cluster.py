@@ -46,7 +46,7 @@ def measure(workers: int, jobs: int, slots: int, wait: float, calls: int) -> dic
         with Cluster(server, project) as cluster:
             project.git("push", "-q", str(cluster.remote), "main")
             names = [f"worker{number}" for number in range(workers)]
-            cluster.hire(names, "--engine", "openai:m", "--slots", slots, env=model.env, files=SETTINGS)
+            cluster.start_workers(names, "--engine", "openai:m", "--slots", slots, env=model.env, files=SETTINGS)
             hired = cluster.workers.values()
 
             def fuse(count: int) -> None:

@@ -6,14 +6,14 @@ import pytest
 import truefleet
 from tests.support.project import CHECK, FIXED
 from tests.support.team import agents, write_pipeline
-from truefleet.testing import ANYONE, Script, UnexpectedCall, UnusedSteps, call, handoff
+from truefleet.testing import OTHER_AGENTS, Script, UnexpectedCall, UnusedSteps, call, handoff
 
 
 async def test_a_scripted_fix_is_proven(here):
     with Script([("Fixing.", call("write_file", path="stats.py", content=FIXED)), "Done."]) as script:
         result = await truefleet.run("Fix median().", engines=[script.engine], checks=[CHECK], sensitivity="local")
     assert (result.verdict, result.cost_usd) == ("proven", 0)
-    assert [len(request.messages) for request in script.requests[ANYONE]] == [1, 3]
+    assert [len(request.messages) for request in script.requests[OTHER_AGENTS]] == [1, 3]
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from truefleet.engines.base import Listener, Model
 __all__ = ["Script", "ScriptError", "Step", "UnexpectedCall", "UnusedSteps", "call", "handoff"]
 
 Step = str | ToolCall | tuple[str | ToolCall, ...] | EngineError | Callable[[Request], "Step"]
-ANYONE = "any other agent"
+OTHER_AGENTS = "any other agent"
 
 _scripts: dict[str, "Script"] = {}
 _numbers = itertools.count(1)
@@ -59,8 +59,10 @@ class Script:
         if any(isinstance(each, str) for each in (steps, *by_agent.values())):
             raise UsageError('Give the steps as a list, as in Script(["Done."]).')
         self.engine = f"scripted:{next(_numbers)}"
-        self.requests: dict[str, list[Request]] = {name: [] for name in (*by_agent, ANYONE)}  # as each agent got them
-        self._steps = {name: deque(each) for name, each in (by_agent | {ANYONE: steps}).items()}
+        self.requests: dict[str, list[Request]] = {
+            name: [] for name in (*by_agent, OTHER_AGENTS)
+        }  # as each agent got them
+        self._steps = {name: deque(each) for name, each in (by_agent | {OTHER_AGENTS: steps}).items()}
         self._failure: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -91,7 +93,7 @@ class Script:
 
     def _next(self, request: Request) -> tuple[str | ToolCall, ...]:
         named = (name for name in self._steps if re.search(rf"(?m)^You are {re.escape(name)}(?![\w-])", request.system))
-        agent = max(named, key=len, default=ANYONE)
+        agent = max(named, key=len, default=OTHER_AGENTS)
         self.requests[agent].append(replace(request, messages=tuple(request.messages)))
         if not self._steps[agent]:
             asked = f"{request.system[:80]!r} and {request.messages[-1].text[:300]!r}"

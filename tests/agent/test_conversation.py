@@ -106,7 +106,7 @@ def steer_when(project, wanted):
 
     def observe(event):
         if pending and wanted(event):
-            steering.leave(project.home / "runs" / truefleet.show().run, pending.pop())
+            steering.write(project.home / "runs" / truefleet.show().run, pending.pop())
 
     return observe
 

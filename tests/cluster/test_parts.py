@@ -100,7 +100,7 @@ def test_a_job_needs_only_what_its_agents_tools_use():
     assert usual == Needs(("DB", "mail"), ("example.com",))
     assert narrow == Needs(("DB",), reads_knowledge=True)
     assert not narrow.unmet(seal, usual.marks(seal))
-    assert usual.unmet(seal, narrow.marks(seal)) == usual.worded()[1:]
+    assert usual.unmet(seal, narrow.marks(seal)) == usual.described()[1:]
     proof = job_options.on_this_worker(job_options.portable_options(options, Needs()), Options())
     assert not proof.mcp_servers and not proof.rule_set.hosts
 

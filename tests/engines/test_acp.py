@@ -10,7 +10,7 @@ from tests.support.rooms import PYTHON, job, make_room, plant
 from truefleet.core.chat import Usage
 from truefleet.core.errors import EngineError, UsageError
 from truefleet.core.options import EngineOptions
-from truefleet.engines.acp.home import carry
+from truefleet.engines.acp.home import copy_home
 from truefleet.engines.acp.stream import AcpStream
 from truefleet.engines.base import Action
 from truefleet.engines.resolve import make
@@ -109,7 +109,7 @@ def test_its_home_is_carried_without_following_a_link(tmp_path):
     (source / "link").symlink_to(plant(outside / "secret"))
     target.mkdir()
     (target / "tools").symlink_to(outside)
-    carry(source, target, [Path("login.json")])
+    copy_home(source, target, [Path("login.json")])
     assert sorted(path.name for path in (*target.iterdir(), *outside.iterdir())) == ["chats", "secret", "tools"]
 
 

@@ -87,7 +87,7 @@ class Cluster:
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
-    def hire(self, names, *args, env=(), files=()):
+    def start_workers(self, names, *args, env=(), files=()):
         """Returns once they serve. `files` go in each one's settings folder."""
         for name in names:
             self.home(name).mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from tests.support.model_server import call as model_call
 from tests.support.project import wait_for
 from tests.support.team import agents, write_pipeline
 from truefleet.journal.events import Acted, Decided
-from truefleet.testing import ANYONE, Script, call
+from truefleet.testing import OTHER_AGENTS, Script, call
 
 pytestmark = pytest.mark.thorough
 
@@ -45,7 +45,7 @@ async def use(peer, *steps, work=truefleet.run, **choices):
             checks=["true"],
             **choices,
         )
-    last = script.requests[ANYONE][-1]
+    last = script.requests[OTHER_AGENTS][-1]
     return [each for each in last.messages if each.role == "tool"], {tool.name: tool for tool in last.tools}, events
 
 

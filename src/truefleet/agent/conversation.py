@@ -13,7 +13,7 @@ LONGEST_HISTORY = 200_000  # characters of history, for an engine whose window w
 UNANSWERED = "The turn was stopped during this call, so its outcome is unknown."
 
 
-class Sequel(Struct, frozen=True):
+class ConversationLink(Struct, frozen=True):
     """A request to keep a turn's conversation, which also names the earlier turn to continue."""
 
     follows: str = ""  # the key of that earlier turn

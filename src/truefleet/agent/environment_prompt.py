@@ -30,7 +30,7 @@ def _programs(path: str, _copy: Path) -> list[str]:
     return [name for name in PROGRAMS.split() if shutil.which(name, path=path)]
 
 
-def surroundings(room: "Room", hosts: tuple[str, ...], *, is_worker: bool) -> str:
+def describe_environment(room: "Room", hosts: tuple[str, ...], *, is_worker: bool) -> str:
     """Describe the room. `hosts` are those that the owner has allowed."""
     programs = _programs(room.env.get("PATH", os.defpath), room.root)
     reached = [
@@ -44,4 +44,4 @@ def surroundings(room: "Room", hosts: tuple[str, ...], *, is_worker: bool) -> st
         network = f"They have no network, except for {some(reached, 20)}."
     else:
         network = "They have no network, so they can download nothing."
-    return prompt("surroundings", system=os.uname().sysname, programs=", ".join(programs) or "none", network=network)
+    return prompt("environment", system=os.uname().sysname, programs=", ".join(programs) or "none", network=network)

@@ -16,7 +16,7 @@ LABEL = (
 )
 # A heading need only begin with a label. Elsewhere a label is set off by a colon or the like, or has a line to itself.
 LABEL_END = r"(?(hashes)\b|(?:(?<=dr)\b|[*_ ]{0,3}+(?:[:,\u2014]|- |\r?$)))"
-LANDMARK = rf"(?mi)^ {{0,3}}+(?:(?P<hashes>#{{1,6}}+)[ \t])?(?:(?P<label>{LABEL}{LABEL_END})|(?(hashes)|(?!)))"
+HEADING = rf"(?mi)^ {{0,3}}+(?:(?P<hashes>#{{1,6}}+)[ \t])?(?:(?P<label>{LABEL}{LABEL_END})|(?(hashes)|(?!)))"
 MAX_HEADINGS = 40
 SHORTEST_FOR_COUNTS = 400  # below this limit, a gap's marker omits the character count
 
@@ -134,7 +134,7 @@ def _outline(excerpt: _Excerpt) -> tuple[list[Span], list[Span]]:
         last[is_ruling] = (start, end)
         first.setdefault(is_ruling, (start, end))
 
-    for mark in re.finditer(LANDMARK, text):
+    for mark in re.finditer(HEADING, text):
         at, level = mark.start(), len(mark["hashes"] or "")
         if excerpt.fence_at(at):
             continue

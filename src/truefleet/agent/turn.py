@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from truefleet.agent.conversation import LONGEST_HISTORY, Conversation, with_steering
-from truefleet.agent.environment_prompt import is_open, surroundings
+from truefleet.agent.environment_prompt import describe_environment, is_open
 from truefleet.agent.loop import Loop
 from truefleet.agent.prompts import prompt
 from truefleet.agent.roles import Agent, GateTerms
@@ -130,7 +130,9 @@ class TurnRunner:
         conversation.steers, conversation.worker_key = len(steered), key
         text = with_steering(steered, clip("\n\n".join(history), LONGEST_HISTORY), task)
         hosts = (*self._command_hosts, *web)
-        instructions = "\n\n".join([agent.instructions, *[surroundings(room, hosts, is_worker=True)] * agent.writes])
+        instructions = "\n\n".join(
+            [agent.instructions, *[describe_environment(room, hosts, is_worker=True)] * agent.writes]
+        )
         job = Job(f"{text}\n\n---\n\n{instructions}\n", agent.writes, options.turn_steps, options.turn_seconds)
         rule_set, redactor = self._rules_for(agent), self.dispatcher.redactor(handle)
         supervisor = TurnSupervisor(key, agent.name, handle.name, rule_set, self.approvals, redactor, conversation)
@@ -177,7 +179,7 @@ class TurnRunner:
         tools = await self._tools(desk, agent, copy if agent.writes else None)
         tool_runner = ToolRunner(self.approvals, desk, redactor, agent, handle.name, tools)
         tool_runner.is_flagged = conversation.is_flagged and not agent.converses
-        agent = self._with_surroundings(agent, desk, tool_runner)
+        agent = self._with_environment(agent, desk, tool_runner)
         loop = Loop(self.dispatcher, handle, key.partition("/")[0], agent, tool_runner, conversation)
         try:
             async with RunningTimeout(options.turn_seconds):
@@ -194,13 +196,13 @@ class TurnRunner:
     def _command_hosts(self) -> tuple[str, ...]:
         return () if self.options.sensitivity == "local" else self.options.hosts
 
-    def _with_surroundings(self, agent: Agent, desk: Desk, tool_runner: ToolRunner) -> Agent:
+    def _with_environment(self, agent: Agent, desk: Desk, tool_runner: ToolRunner) -> Agent:
         """Record on the desk whether the agent has the network. Return the agent with instructions that say so."""
         parts, kinds = [], tool_runner.kinds
         desk.has_network = "mcp" in kinds
         if desk.room and "shell_run" in tool_runner.tools:
             desk.has_network |= bool(is_open(desk.room) or self._command_hosts or desk.room.services)
-            parts.append(surroundings(desk.room, self._command_hosts, is_worker=False))
+            parts.append(describe_environment(desk.room, self._command_hosts, is_worker=False))
         if desk.rule_set.hosts and not kinds.isdisjoint(("http_get", "http_post")):
             desk.has_network = True
             parts += [prompt("web", hosts=some(desk.rule_set.hosts, 20))] * ("http_get" in tool_runner.tools)

@@ -67,7 +67,7 @@ def _commit_style(project: Project) -> str:
     return subjects and prompt("commit_message", subjects=subjects)
 
 
-def placed(request: ChangeRequest, base: str | None, branch: str | None) -> ChangeRequest:
+def with_base_and_branch(request: ChangeRequest, base: str | None, branch: str | None) -> ChangeRequest:
     """Validate `base` and `branch`, and return the request with both set."""
     project = request.project
     if branch:

@@ -22,7 +22,7 @@ from truefleet.dispatch.trust import Trust
 from truefleet.engines.base import Model
 from truefleet.flows.attempts import attempts_allowed, schedule
 from truefleet.flows.json_replies import MAX_PLANNED, TRIES
-from truefleet.flows.verify_loop import BARREN_PLANS, ROUNDS
+from truefleet.flows.verify_loop import MAX_EMPTY_PLANS, ROUNDS
 from truefleet.journal.reader import Reader
 from truefleet.knowledge.broker import Briefing
 from truefleet.proof.detect.suites import detect
@@ -72,7 +72,7 @@ async def route(
         request, options = fuse.request_for(task, shape, spec, cwd, overrides)
     elif command == "run":
         request, options = build_request.for_run(task, spec, config, cwd, work_dir, overrides)
-        request = build_request.placed(request, base, branch)
+        request = build_request.with_base_and_branch(request, base, branch)
     elif command == "chat":
         request, options = build_request.for_chat(task, "", cwd, overrides)
     else:
@@ -130,7 +130,7 @@ def _max_turns(shape: FuseShape, options: Options) -> int:
     """Return the maximum number of times that a `fuse` can run its sequence of attempts."""
     count = shape.items or len(shape.parts) or MAX_PLANNED
     if shape.items:  # each item's plan, its rounds of work and judging, and its share of the synthesis
-        return count * (BARREN_PLANS * TRIES + (options.attempts or ROUNDS) * (1 + TRIES) + 1)
+        return count * (MAX_EMPTY_PLANS * TRIES + (options.attempts or ROUNDS) * (1 + TRIES) + 1)
     return TRIES * (not shape.parts) + (count if shape.mode == "fanout" and not shape.writes else 2 * count + 1)
 
 

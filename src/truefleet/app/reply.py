@@ -48,7 +48,7 @@ async def reply(
         is_allowed = text.lower().rstrip(".!") in ("y", "yes")
         audit.approve(record.run, allow=is_allowed, note="" if is_allowed else text)
     elif steering.read(folder)[-1:] != [text]:  # so that a command repeated after a kill adds it only once
-        steering.leave(folder, text)
+        steering.write(folder, text)
     return await launch.resume(record.run, cwd, callbacks, overrides)
 
 

@@ -56,7 +56,7 @@ async def enqueue(
         return []
     first, options = build_request.for_run(tasks[0].text, spec, config, cwd, work_dir, overrides)
     queued = Queued(_predecessors(after, first), start_time(at) if isinstance(at, str) else at)
-    first = replace(build_request.placed(first, base, branch), issue=issue, queued=queued)
+    first = replace(build_request.with_base_and_branch(first, base, branch), issue=issue, queued=queued)
     return await _store(first, options, tasks, spec)
 
 

@@ -57,7 +57,7 @@ class LabelWatch:
         self._reported: set[tuple[str, str]] = set()
         self._closed: set[str] = set()  # runs whose pull request is merged or closed
 
-    async def tend(self) -> list[Result]:
+    async def check_issues(self) -> list[Result]:
         """Check each labelled issue once. Return the results of the runs that made progress, or hit an error."""
         results = []
         self.origin.forge.forget_access()
@@ -120,7 +120,7 @@ class LabelWatch:
         await offload(lambda: remote_branch.fetch(self.origin.git))
         base = f"refs/remotes/origin/{await self.origin.forge.default_branch()}"
         request, options = build_request.for_run(task_of(issue), "", None, self.project.cwd, None, self.overrides)
-        request = replace(build_request.placed(request, base, None), issue=issue.number, queued=Queued())
+        request = replace(build_request.with_base_and_branch(request, base, None), issue=issue.number, queued=Queued())
         self._report_once(str((await enqueue_request(request, options)).run), f"is queued for #{issue.number}")
 
     def _report_error(self, name: str, record: Record | None, error: TruefleetError) -> Result:

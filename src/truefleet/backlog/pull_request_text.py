@@ -35,7 +35,7 @@ def reply_comment(result: Result, number: int, is_pushed: bool, scrub: Scrub) ->
     else:
         head = f"I have pushed nothing: the attempt at that was **{result.verdict}**."
     reasons = "\n".join(f"- {escaped(reason)}" for reason in result.reasons[:5])
-    summary = _plain_text(commit_message.inert(prose(result.answer))[:2000]) if result.branch else ""
+    summary = _plain_text(commit_message.without_directives(prose(result.answer))[:2000]) if result.branch else ""
     return "\n\n".join(filter(None, [head, summary, reasons, marker(str(result.run), f"reply {number}")]))
 
 

@@ -106,7 +106,7 @@ class _Worker:
             while True:
                 is_idle = not self._start_due(watch) and not self._running
                 if self.labels and not polling and (self._is_stale or time.time() > next_poll):
-                    polling, self._is_stale = asyncio.create_task(self.labels.tend()), False
+                    polling, self._is_stale = asyncio.create_task(self.labels.check_issues()), False
                 if is_idle and not (watch or polling):
                     return
                 waited = [*self._running.values(), *filter(None, [polling])]

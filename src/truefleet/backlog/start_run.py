@@ -39,7 +39,7 @@ async def run(
 
         task = f"{await issue_task(issue, cwd)}\n\n{task}"
     request, options = build_request.for_run(task, spec, config, cwd, work_dir, overrides, observer)
-    request = replace(build_request.placed(request, base, branch), issue=issue)
+    request = replace(build_request.with_base_and_branch(request, base, branch), issue=issue)
     if not detach:
         return await launch.start(request, options, Callbacks(observer, approver))
     from truefleet.backlog.detach import start_detached

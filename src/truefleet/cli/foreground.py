@@ -27,9 +27,9 @@ def run_in_foreground(
 ) -> int:
     """Call `work`, a function of the API, with an observer and the typed flags. Return the exit code."""
     if flags.pop("devui", False):
-        from truefleet.cli.ui import beside
+        from truefleet.cli.ui import with_dashboard
 
-        with beside(work) as shown:
+        with with_dashboard(work) as shown:
             return run_in_foreground(shown, command, as_json=as_json, verbose=verbose, yes=yes, keep=keep, **flags)
     may_ask = not yes and can_ask()
 
@@ -71,7 +71,7 @@ def follow(work: Work, progress: Progress, *, may_ask: bool, **arguments: Any) -
 
 async def _approve(progress: Progress, question: str) -> Answer:
     """Ask for approval without blocking, since the answer may also come from another terminal."""
-    with progress.aside():
+    with progress.suspended():
         how = "Type y to allow it. Anything else refuses, and the agent is told what you type."
         actor, asks, asked = question.partition(ASKS)
         say(safe(f"{actor}{asked}\nType your answer." if asks else f"{question}\n{how}"), err=True)

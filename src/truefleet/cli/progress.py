@@ -102,7 +102,7 @@ class Progress:
             self.result = event.result
 
     @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
+    def suspended(self) -> Iterator[None]:
         """Stop the live display while a question is asked."""
         self.__exit__()
         try:

@@ -65,7 +65,7 @@ def setup(
     if not (non_interactive or values or install_deps or engines or enabled is not None):
         if not can_ask():
             raise click.UsageError("There is no terminal to ask at. Give --non-interactive, and your choices as flags.")
-        answers = _interview()
+        answers = _ask_questions()
         enabled, values, chosen, to_try = answers.enabled, answers.values, answers.named, answers.to_try
     extras = list(installer.extras()) if install_deps == "all" else listed(install_deps or "")
     saved = save_setup(values, enabled=enabled, extras=extras, engines=chosen)
@@ -116,7 +116,7 @@ class Answers(Struct):
     values: dict[str, str] = {}
 
 
-def _interview() -> Answers:
+def _ask_questions() -> Answers:
     answers, everything = Answers(), {each.pool.name: each for each in asyncio.run(offers())}
     saved = listed(os.environ.get(FLEET, ""))
     say("Enter keeps what is there. A key is not shown as you type.", err=True)

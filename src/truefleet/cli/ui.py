@@ -14,7 +14,7 @@ from truefleet.cli import flags
 from truefleet.cli.terminal import can_ask, dim, emit, say
 from truefleet.core.errors import UsageError
 from truefleet.core.result import Result
-from truefleet.journal.approvals import from_elsewhere
+from truefleet.journal.approvals import wait_for_other_process
 from truefleet.journal.events import Event, Opened, Resumed
 from truefleet.journal.writer import Observer
 
@@ -53,7 +53,7 @@ def _end_with_stdin() -> None:
 
 
 @contextlib.contextmanager
-def beside(work: Work) -> Iterator[Work]:
+def with_dashboard(work: Work) -> Iterator[Work]:
     """Wrap `work` with a dashboard in its own process. On a terminal, the dashboard stays open until Enter."""
     import subprocess
 
@@ -65,8 +65,8 @@ def beside(work: Work) -> Iterator[Work]:
         if not (url := server.stdout.readline().strip()):
             raise UsageError("The dashboard could not start. Fix the error above, or leave out --devui.")
 
-        async def shown(observer: Observer, approver: Any = from_elsewhere, **arguments: Any) -> Result:
-            return await work(observer=_Announcer(observer, url), approver=approver, **arguments)
+        async def shown(observer: Observer, approver: Any = wait_for_other_process, **arguments: Any) -> Result:
+            return await work(observer=_WithDashboardUrl(observer, url), approver=approver, **arguments)
 
         yield shown
         if can_ask():
@@ -75,7 +75,7 @@ def beside(work: Work) -> Iterator[Work]:
                 sys.stdin.readline()
 
 
-class _Announcer:
+class _WithDashboardUrl:
     def __init__(self, observer: Observer, url: str) -> None:
         self._observer = observer
         self._url = url

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from truefleet.tools.notes import SCRATCHPAD_ON_LOAN, NoteBoard
+from truefleet.tools.notes import REMOTE_SCRATCHPAD, NoteBoard
 
 
 def read(run_folder: Path, scratchpad: NoteBoard | None = None) -> dict[str, bytes]:
     found = {file.stem: file for file in run_folder.glob("notes/*.jsonl")}
-    found |= {SCRATCHPAD_ON_LOAN: scratchpad.file} if scratchpad else {}
+    found |= {REMOTE_SCRATCHPAD: scratchpad.file} if scratchpad else {}
     return {name: file.read_bytes() if file.exists() else b"" for name, file in found.items()}
 
 
@@ -20,7 +20,7 @@ def extend(run_folder: Path, boards: Mapping[str, bytes], scratchpad: NoteBoard 
     """Append notes to the boards. Adding the same notes twice changes nothing."""
     for name, notes in boards.items():
         board = (
-            scratchpad if scratchpad and name == SCRATCHPAD_ON_LOAN else NoteBoard.of_run(run_folder, Path(name).name)
+            scratchpad if scratchpad and name == REMOTE_SCRATCHPAD else NoteBoard.of_run(run_folder, Path(name).name)
         )
         board.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with board.file.open("ab") as file:

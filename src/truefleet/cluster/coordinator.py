@@ -10,10 +10,10 @@ from typing import Self
 from msgspec.structs import replace
 from temporalio.service import RPCError
 
-from truefleet.agent.conversation import Sequel
+from truefleet.agent.conversation import ConversationLink
 from truefleet.agent.roles import Agent
 from truefleet.cluster import agent_notes, conversations, preflight
-from truefleet.cluster.dependency_versions import Equipment, installed
+from truefleet.cluster.dependency_versions import MachineProfile, installed
 from truefleet.cluster.discovery import WorkerDirectory
 from truefleet.cluster.encryption import KEY_VARIABLE, Cipher
 from truefleet.cluster.git_transport import GitTransport, located
@@ -61,7 +61,7 @@ class Coordinator:
             raise UsageError(f"The Temporal server at {options.cluster} does not list its workers: {error}") from None
         if directory.mismatch_error and not directory.offers:
             raise UsageError(directory.mismatch_error)
-        own = await offload(lambda: Equipment.of(cipher, url, installed(request.project)))
+        own = await offload(lambda: MachineProfile.of(cipher, url, installed(request.project)))
         return cls(Scheduler(directory, options, own), url, agents)
 
     def engines(self, db: sqlite3.Connection, agent: str, task: str) -> tuple[str, ...]:
@@ -90,7 +90,7 @@ class Coordinator:
         task: str,
         origin: TurnStart | None,
         proof: ProofInputs | None,
-        sequel: Sequel | None,
+        link: ConversationLink | None,
     ) -> Turn:
         run, redactor, needs = (
             self.run,
@@ -99,7 +99,7 @@ class Coordinator:
         )
         try:
             scrubbed_agent, scrubbed_task = _scrubbed(agent, redactor.text), redactor.text(task)
-            sequel = sequel and replace(sequel, message=redactor.text(sequel.message))
+            link = link and replace(link, message=redactor.text(link.message))
         except EngineError as error:
             raise Paused(f"The task cannot be sent: {error}") from None
         scratchpad = NoteBoard.scratchpad(run.workspace.project.path, run.options.sensitivity, agent.name)
@@ -117,8 +117,8 @@ class Coordinator:
                 notes,
                 KnowledgeSnapshot.of(run) if used.reads_knowledge else None,
                 progress,
-                sequel=sequel,
-                earlier=conversations.earlier_turn(run, engine, sequel.follows) if sequel else None,
+                link=link,
+                earlier=conversations.earlier_turn(run, engine, link.follows) if link else None,
             )
             return self.packer.pack(key, work, used, base, tree, proof)
 

@@ -15,7 +15,7 @@ from truefleet.workspace.project import Project
 from truefleet.workspace.python_environments import environments
 
 
-class Equipment(Struct, frozen=True, array_like=True):
+class MachineProfile(Struct, frozen=True, array_like=True):
     """Digests of a machine's remote, packages and programs. Workers with equal digests are interchangeable."""
 
     remote: str  # the git remote's address, which two machines may spell differently
@@ -23,7 +23,7 @@ class Equipment(Struct, frozen=True, array_like=True):
     programs: str
 
     @classmethod
-    def of(cls, cipher: Cipher, url: str, packages: dict[str, str]) -> "Equipment":
+    def of(cls, cipher: Cipher, url: str, packages: dict[str, str]) -> "MachineProfile":
         address = re.sub(r"^(\w+://)?([^/]*@)?|(\.git)?/*$", "", url).replace(":", "/").lower()
         return cls(
             *(cipher.name(ascii(each).encode())[:10] for each in (address, sorted(packages.items()), _programs()))

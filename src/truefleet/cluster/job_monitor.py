@@ -32,11 +32,11 @@ from truefleet.flows.context import RunContext
 from truefleet.journal.approval_files import Answer
 from truefleet.journal.events import Allowed, Billed, Finished, Started, Taken
 from truefleet.journal.writer import on_behalf_of
-from truefleet.records.timeline import AWAY
+from truefleet.records.timeline import REMOTE
 
 HOLD_SECONDS = 4  # how long a report waits for an allowance or an answer before the job is told to ask again
 CANCEL_SECONDS = 3
-OVER = ("Its run does not wait for it any more",)
+NOT_AWAITED = ("Its run does not wait for it any more",)
 
 
 class JobRecord(msgspec.Struct, frozen=True):
@@ -177,7 +177,7 @@ class RemoteJob:
     async def receive(self, report: JobReport) -> ReportReply:
         async with self._state_lock:
             if self.is_over:
-                return ReportReply(stop=OVER)
+                return ReportReply(stop=NOT_AWAITED)
             if report.serial <= self.record.serial:
                 return ReportReply()
             self._record_report(report)
@@ -224,7 +224,7 @@ class RemoteJob:
         """Record a remote step under a key that no flow asks for, so that it is shown but never replayed."""
         key = self.record.key
         value = msgspec.Raw(msgspec.json.encode(step.value))
-        return Finished(key + AWAY + step.key.removeprefix(key), value, step.kind)
+        return Finished(key + REMOTE + step.key.removeprefix(key), value, step.kind)
 
     def _save_record(self) -> None:
         self.journal.add(Started(self.step, msgspec.json.encode(self.record).decode()))

@@ -101,7 +101,7 @@ def met_by(own: Options, served: Iterable[str] = ()) -> Needs:
 
 
 def _require(needs: Needs, met: Needs) -> None:
-    if unmet := set(needs.worded()) - set(met.worded()):
+    if unmet := set(needs.described()) - set(met.described()):
         raise UsageError(f"Workers for this job must have {min(unmet)}.")
 
 

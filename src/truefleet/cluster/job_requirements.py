@@ -36,7 +36,7 @@ class Needs(Struct, frozen=True):
             bool(plugins & KNOWLEDGE),
         )
 
-    def worded(self) -> list[str]:
+    def described(self) -> list[str]:
         return [
             *(f"the MCP server {name} under `mcp_servers` in their own settings" for name in self.servers),
             *(f"the host {name} under `hosts` in their own governance file" for name in self.hosts),
@@ -45,10 +45,10 @@ class Needs(Struct, frozen=True):
 
     def marks(self, cipher: Cipher) -> bytes:
         """Encode the needs as a Bloom filter, since an offer has little room. The worker checks each job again."""
-        return _bits(cipher, self.worded()).to_bytes(MARK_BYTES)
+        return _bits(cipher, self.described()).to_bytes(MARK_BYTES)
 
     def unmet(self, cipher: Cipher, marks: bytes) -> list[str]:
-        return [need for need in self.worded() if _bits(cipher, [need]) & ~int.from_bytes(marks)]
+        return [need for need in self.described() if _bits(cipher, [need]) & ~int.from_bytes(marks)]
 
 
 def _bits(cipher: Cipher, words: Iterable[str]) -> int:

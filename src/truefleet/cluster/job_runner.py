@@ -192,23 +192,23 @@ class JobRunner:
 
         def steer(said: tuple[str, ...]) -> None:
             for text in said[len(steering.read(folder)) :]:
-                steering.leave(folder, text)
+                steering.write(folder, text)
 
         steer(work.steering)
         self.reporter.steer = steer
         agent_notes.extend(folder, work.boards)
         if work.knowledge:
-            work.knowledge.lend(run, self.job.site.tree)
+            work.knowledge.install(run, self.job.site.tree)
         if progress:
             agent_notes.extend(folder, progress.boards)
 
     def _restore_conversation(self, run: RunContext, work: Work, handle: EngineHandle) -> None:
         """Provide the conversation and the images that came with the job."""
         assert run.start
-        workspace, sequel = run.workspace, work.sequel
+        workspace, link = run.workspace, work.link
         conversations.keep_images(work.images)
-        if sequel and work.earlier:
-            run.remember(sequel.follows, work.earlier)
+        if link and work.earlier:
+            run.remember(link.follows, work.earlier)
         if isinstance(handle.engine, CodingCli):
             room = workspace.room(workspace.copy(self.lane if self.job.tree else READERS, run.start))
             cwd = room.as_seen(room.cwd)
@@ -233,7 +233,7 @@ class JobRunner:
         run.steps.journal.add(Taken(self.lane, handle.name))
         origin = TurnStart(run.start, job.tree) if job.tree else None
         try:
-            turn = await self._unless_stopped(run.turn(job.key, [handle], agent, work.task, origin, sequel=work.sequel))
+            turn = await self._unless_stopped(run.turn(job.key, [handle], agent, work.task, origin, link=work.link))
         except TruefleetError as error:
             done = self._result_of_error(error)
             if isinstance(error, Paused) and (handle.out or run.dispatcher.health.hold(handle.account)):
@@ -246,7 +246,7 @@ class JobRunner:
             why = f"it wrote the worker's {some(leaked)} into a file"
             turn = replace(turn, tree=job.tree, tool_records=None, unfinished=why)
         done = JobResult("done", turn=turn, boards=agent_notes.added(run.workspace.folder, work.boards))
-        if not work.sequel:
+        if not work.link:
             return done
         session = await offload(lambda: self._sessions and self._sessions.pack(turn.worker_key))
         return replace(done, session=session, images=await offload(lambda: conversations.images_in(turn, work.images)))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from temporalio.service import RPCError
 
 from truefleet.cluster.git_transport import GitTransport
-from truefleet.cluster.job_monitor import OVER, JobRecord, RemoteJob
+from truefleet.cluster.job_monitor import NOT_AWAITED, JobRecord, RemoteJob
 from truefleet.cluster.job_requirements import Needs
 from truefleet.cluster.messages import JobOrder, JobProgress, JobReport, JobResult, ReportReply
 from truefleet.cluster.scheduling import Scheduler
@@ -162,7 +162,7 @@ class JobTracker:
         reply = (
             await remote_job.receive(report)
             if (remote_job := self._jobs_by_name.get(report.job))
-            else ReportReply(stop=OVER)
+            else ReportReply(stop=NOT_AWAITED)
         )
         return await self.temporal.wrap(reply, f"{name} done", self.steps.journal.run, lambda: self.remote)
 

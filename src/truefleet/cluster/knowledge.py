@@ -9,7 +9,7 @@ from truefleet.core.home import knowledge_dir
 from truefleet.flows.context import RunContext
 from truefleet.knowledge.location import Location
 from truefleet.knowledge.memory import AgentDraft, LearnedSkill, Memory, ObjectiveAttempt
-from truefleet.tools.knowledge import PROJECT_ON_LOAN
+from truefleet.tools.knowledge import REMOTE_PROJECT
 from truefleet.workspace.copy import discard
 from truefleet.workspace.project import Project
 
@@ -25,15 +25,15 @@ class KnowledgeSnapshot(Struct, frozen=True):
         approved = [each for each in memory.all(LearnedSkill) if each.is_approved]
         return cls(memory.all(AgentDraft, of_any_tier=True), approved, memory.all(ObjectiveAttempt))
 
-    def lend(self, run: RunContext, owners_tree: str) -> None:
+    def install(self, run: RunContext, owners_tree: str) -> None:
         """Install the snapshot in a job's local run, in a copy that no agent can write to."""
         assert run.start
         copy = run.workspace.copy("(owner)", run.start)
         copy.check_out(owners_tree)
-        (run.workspace.folder / PROJECT_ON_LOAN).symlink_to(copy.root)
+        (run.workspace.folder / REMOTE_PROJECT).symlink_to(copy.root)
         Memory(Location(Project.find(copy.root))).put(*self.drafts, *self.recipes, *self.efforts)
 
 
 def remove_snapshot(run_folder: Path) -> None:
-    if (lent := run_folder / PROJECT_ON_LOAN).is_symlink():
+    if (lent := run_folder / REMOTE_PROJECT).is_symlink():
         discard(knowledge_dir(str(lent.resolve())), lent)

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from truefleet.agent.conversation import Sequel
+from truefleet.agent.conversation import ConversationLink
 from truefleet.agent.roles import Agent
 from truefleet.cluster.conversations import PackedSession
-from truefleet.cluster.dependency_versions import Equipment
+from truefleet.cluster.dependency_versions import MachineProfile
 from truefleet.cluster.git_transport import Bundle
 from truefleet.cluster.knowledge import KnowledgeSnapshot
 from truefleet.core.options import Options, Tier
@@ -47,7 +47,7 @@ class Offer(Struct, frozen=True, array_like=True):
     sensitivity: Tier  # the most sensitive work that the machine is trusted with
     has_network: bool  # for checks and commands
     marks: bytes  # a Bloom filter of the `Needs` that the worker meets
-    equipment: Equipment
+    machine: MachineProfile
 
 
 class JobBase(Struct, frozen=True):
@@ -89,8 +89,8 @@ class Work(Struct, frozen=True):
     knowledge: KnowledgeSnapshot | None  # for an agent with knowledge tools
     progress: JobProgress | None
     sent: tuple[str, ...] = ()  # the digests of the outward calls that lost jobs for this turn had begun
-    sequel: Sequel | None = None  # set if the flow keeps the turn's conversation
-    earlier: Turn | None = None  # the turn that `sequel` follows, with its whole conversation
+    link: ConversationLink | None = None  # set if the flow keeps the turn's conversation
+    earlier: Turn | None = None  # the turn that `link` follows, with its whole conversation
     sessions: tuple[PackedSession, ...] = ()  # a coding CLI's conversation in that turn, and in `progress`
     images: dict[str, bytes] = {}  # those that the other fields name
 

@@ -51,8 +51,8 @@ class Packer:
     def _with_files(self, key: str, work: Work) -> Work:
         """Add the images that `work` names, and the coding CLI's conversations that it continues."""
         keys = [key] if work.progress else []
-        if work.sequel and work.earlier and work.earlier.worker_key:
-            keys.append(work.sequel.follows)
+        if work.link and work.earlier and work.earlier.worker_key:
+            keys.append(work.link.follows)
         sessions = conversations.saved_sessions(self.run.workspace.folder, keys)
         return replace(work, sessions=sessions, images=conversations.images_in(work))
 

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from truefleet.cluster import knowledge
-from truefleet.cluster.dependency_versions import Equipment, installed
+from truefleet.cluster.dependency_versions import MachineProfile, installed
 from truefleet.cluster.encryption import Cipher
 from truefleet.cluster.git_transport import GitTransport
 from truefleet.cluster.messages import JobBase
@@ -38,7 +38,7 @@ class ProjectMirror:
         self.folder = state_dir() / "cluster" / cipher.name(url.encode())
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.ignored = Ignored()
-        self.equipment = Equipment.of(cipher, url, installed(checkout))
+        self.machine = MachineProfile.of(cipher, url, installed(checkout))
         if checkout:
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                 self.ignored = RunWorkspace(checkout, Path(scratch), options).snapshot().ignored

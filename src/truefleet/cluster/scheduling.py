@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from truefleet.cluster.dependency_versions import Equipment
+from truefleet.cluster.dependency_versions import MachineProfile
 from truefleet.cluster.discovery import REFRESH_SECONDS, WorkerDirectory, queue_of
 from truefleet.cluster.job_requirements import Needs
 from truefleet.cluster.messages import GATE, Offer
@@ -26,11 +26,11 @@ def needs_on(handle: EngineHandle, needs: Needs) -> Needs:
 
 
 class Scheduler:
-    def __init__(self, directory: WorkerDirectory, options: Options, own: Equipment) -> None:
+    def __init__(self, directory: WorkerDirectory, options: Options, own: MachineProfile) -> None:
         self.directory = directory
         self.own = own
-        self._unfit: dict[Equipment, str] = {}  # why workers with that equipment cannot do this run's jobs
-        self._equipment: dict[str, Equipment] = {}  # by queue
+        self._unfit: dict[MachineProfile, str] = {}  # why workers with that profile cannot do this run's jobs
+        self._machines: dict[str, MachineProfile] = {}  # by queue
         self.options = options
         self.declined: dict[str, str] = {}  # by engine: why a worker last declined a job
         self._missing_since: dict[str, float] = {}  # by engine: since when no worker has served it
@@ -78,13 +78,13 @@ class Scheduler:
 
     def rule_out(self, queue: str, why: str) -> None:
         """Send no more jobs to the workers of `queue`, nor to others that have the same remote and tools."""
-        if equipment := self._equipment.get(queue):
-            self._unfit[equipment] = why
+        if machine := self._machines.get(queue):
+            self._unfit[machine] = why
 
     def _rank(self, queue: str, busy: float) -> tuple[bool, float]:
         """Rank a queue: prefer the user's package versions, then low load. A different remote address adds to load."""
-        equipment = self._equipment[queue]
-        return equipment.packages != self.own.packages, busy + (equipment.remote != self.own.remote)
+        machine = self._machines[queue]
+        return machine.packages != self.own.packages, busy + (machine.remote != self.own.remote)
 
     def _usable(self, handle: EngineHandle | None, needs: Needs) -> tuple[Counter[str], str]:
         """Count the workers on each queue that the run may use, and say why another queue was rejected."""
@@ -96,15 +96,15 @@ class Scheduler:
                 why = refusal
             else:
                 usable[queue := queue_of(temporal, offer)] = workers
-                self._equipment[queue] = offer.equipment
+                self._machines[queue] = offer.machine
                 if handle and offer.profile:
                     handle.adopt(offer.profile)
         return usable, why
 
     def _refusal(self, offer: Offer, handle: EngineHandle | None, needs: Needs) -> str:
         options, who = self.options, f"The workers for {line(handle.name) if handle else 'proofs'}"
-        if offer.equipment in self._unfit:
-            return self._unfit[offer.equipment]
+        if offer.machine in self._unfit:
+            return self._unfit[offer.machine]
         if TIERS.index(offer.sensitivity) > TIERS.index(options.sensitivity):
             return (
                 f"{who} are trusted with {offer.sensitivity} sensitivity, and this run's is {options.sensitivity}. "

@@ -109,9 +109,7 @@ class QueueListener:
             temporal.cipher
         )
         engine = temporal.cipher.name(name.encode())
-        self.offer = Offer(
-            engine, label, profile, sensitivity, host.options.allow_network, marks, host.mirror.equipment
-        )
+        self.offer = Offer(engine, label, profile, sensitivity, host.options.allow_network, marks, host.mirror.machine)
         self.identity = discovery.identity_for(temporal, self.offer)
         self._closed = asyncio.Event()
         self._job_runners: set[JobRunner] = set()
@@ -119,7 +117,7 @@ class QueueListener:
     async def serve(self) -> None:
         while True:
             await self._accept_jobs()
-            await self._cool_down()
+            await self._wait_until_usable()
             self.identity = discovery.identity_for(self.host.temporal, self.offer)
             self._closed.clear()
 
@@ -153,7 +151,7 @@ class QueueListener:
                 await asyncio.wait_for(shut_down(), 10)
             raise
 
-    async def _cool_down(self) -> None:
+    async def _wait_until_usable(self) -> None:
         await asyncio.sleep(COOLDOWN_SECONDS)
         while self.handle and Health(self.host.reader.db).hold(self.handle.account):
             await asyncio.sleep(5)

@@ -97,7 +97,7 @@ class RuleSet:
         allowed = [matcher(globs) for globs in self._writable]
         return [path for path in paths if not all(is_allowed(path) for is_allowed in allowed)] if allowed else []
 
-    def beyond_workers(self, *, that_ask: bool = False) -> list[str]:
+    def unenforceable_on_workers(self, *, that_ask: bool = False) -> list[str]:
         """Return the names of the user's rules that cannot be enforced on an engine that runs its own tools.
 
         With `that_ask`, the engine asks before commands and changes. It does not ask to read, and we see no results.

@@ -128,7 +128,7 @@ class EngineHandle:
         if flags := self.missing_flags():
             kind = "is external" if self.is_external else "sends work off this machine"
             return f"{self.name} {kind}. To allow that, add {' '.join(flags)}."
-        if engine.acts_alone and (rules := options.rule_set.beyond_workers(that_ask=engine.asks_permission)):
+        if engine.acts_alone and (rules := options.rule_set.unenforceable_on_workers(that_ask=engine.asks_permission)):
             remedy = "Use a model API, or mark the rule `models_only: true`"
             return f"{self.name} runs its own tools, so the rule {rules[0]} cannot be enforced on it. {remedy}."
         if options.rule_set.ring == 3 and not engine.can_forgo_shell:

@@ -124,7 +124,7 @@ class Claude(CodingCli):
     def redirecting_settings(self, folder: Path) -> list[Path]:
         env, own = {**os.environ, **self.settings_env}, self.own_folder() / "settings.json"
 
-        def diverts(settings: dict[str, Any]) -> bool:
+        def sends_elsewhere(settings: dict[str, Any]) -> bool:
             chosen = {
                 name: str(value) for name, value in section(settings, "env").items() if re.fullmatch(_ROUTING, name)
             }
@@ -134,7 +134,7 @@ class Claude(CodingCli):
             )
 
         files = (folder / ".claude" / name for name in ("settings.json", "settings.local.json"))
-        return [path for path in files if path.is_file() and diverts(read_settings(path))]
+        return [path for path in files if path.is_file() and sends_elsewhere(read_settings(path))]
 
     def login_store(self) -> LoginStore:
         item = self._keychain_item("-credentials")

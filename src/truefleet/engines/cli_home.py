@@ -32,12 +32,12 @@ def private_home(
         home, config = folder / "home", folder / "config"  # granted separately, so neither can be swapped for a link
         furnish_home(home, is_layered=is_layered)
         link(home / name, config)
-        yield PrivateHome(home, config, mirror(own, settings, config))
+        yield PrivateHome(home, config, link_matching(own, settings, config))
     finally:
         discard(folder)
 
 
-def mirror(own: Path, patterns: Sequence[str], private: Path) -> tuple[Path, ...]:
+def link_matching(own: Path, patterns: Sequence[str], private: Path) -> tuple[Path, ...]:
     """Link from `private` to the paths in `own` that match `patterns`. Return them, to be granted read-only."""
     private.mkdir(parents=True, exist_ok=True)
     shared = tuple(path for pattern in patterns for path in own.glob(pattern))

@@ -156,7 +156,7 @@ class Codex(CodingCli):
 
         await (lock := RefreshLock(self.refresh_locks())).acquire()
         try:
-            with self.at_home("app-server") as command:
+            with self.own_command("app-server") as command:
                 asking = replace(command, stdin=codex_keyring.QUESTIONS.encode())
                 await process.run(asking, command.cwd, on_line, inputs.append)
         finally:

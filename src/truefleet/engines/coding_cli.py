@@ -178,12 +178,12 @@ class CodingCli(Worker):
 
     async def ask(self, *arguments: str, more_variables: Mapping[str, str] = {}) -> tuple[int, str]:
         """Run the CLI with a job's variables but the real home, and return its exit code and output."""
-        with self.at_home(*arguments) as command:
+        with self.own_command(*arguments) as command:
             ended = await process.run(replace(command, env={**command.env, **more_variables}), command.cwd)
             return ended.code, ended.excerpt(10_000)
 
     @contextmanager
-    def at_home(self, *arguments: str) -> Iterator[process.Command]:
+    def own_command(self, *arguments: str) -> Iterator[process.Command]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             env = self._variables({**environment(Access(scratch=folder, network=True)), **exported(*self.options.env)})

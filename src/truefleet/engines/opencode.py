@@ -15,7 +15,7 @@ from truefleet.core.errors import EngineError
 from truefleet.engines.api_errors import retry_after
 from truefleet.engines.base import Job, Listener
 from truefleet.engines.cli_errors import classify_error
-from truefleet.engines.cli_home import PrivateHome, mirror
+from truefleet.engines.cli_home import PrivateHome, link_matching
 from truefleet.engines.cli_settings import merged, parse_json, read_settings, section, tier_of
 from truefleet.engines.cli_stream import Event, Stream
 from truefleet.engines.cloud_credentials import AWS, GOOGLE_CLOUD
@@ -196,18 +196,18 @@ class OpenCode(CodingCli):
         return [*folder.glob(".opencode/plugin*/*.[jt]s"), *naming, *unread]
 
     def redirecting_settings(self, folder: Path) -> list[Path]:
-        def diverts(config: Event) -> bool:
+        def sends_elsewhere(config: Event) -> bool:
             vendor = self._vendor if self.argument else str(config.get("model", self._vendor)).partition("/")[0]
             url = section(config, "provider", vendor, "options").get("baseURL", self._url)
             return (vendor, url) != (self._vendor, self._url)
 
         files = (place / name for place in (folder, folder / ".opencode") for name in _CONFIGS[1:])
-        return [path for path in files if path.is_file() and diverts(read_settings(path))]
+        return [path for path in files if path.is_file() and sends_elsewhere(read_settings(path))]
 
     def prepare(self, job: Job, private: PrivateHome, room: Room) -> Room:
         config = private.home / ".config/opencode"
-        shared = mirror(_xdg("CONFIG", ".config"), ["*"], config)
-        shared += mirror(_xdg("CACHE", ".cache"), ["models.json", "packages"], private.home / ".cache/opencode")
+        shared = link_matching(_xdg("CONFIG", ".config"), ["*"], config)
+        shared += link_matching(_xdg("CACHE", ".cache"), ["models.json", "packages"], private.home / ".cache/opencode")
         if not os.path.lexists(config / "node_modules"):  # it would fetch its plugin kit for every job
             (config / "node_modules").mkdir()
             if not os.path.lexists(lock := config / "package-lock.json"):

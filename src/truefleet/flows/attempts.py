@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from truefleet.agent import claims, roles
-from truefleet.agent.conversation import Sequel
+from truefleet.agent.conversation import ConversationLink
 from truefleet.agent.prompts import prompt
 from truefleet.core.options import DEFAULT_ATTEMPTS, Options
 from truefleet.core.result import ACCEPTED, Attempt
@@ -38,10 +38,10 @@ async def run_attempts(
     agent: roles.Agent,
     task: str,
     limit: int,
-    opening: Sequel | None = None,
+    opening: ConversationLink | None = None,
 ) -> Attempt:
     """Make up to `limit` attempts, and return the one that counts. `opening` names a conversation to continue."""
-    return await _Lane(judge, lane, handles, agent, task, limit, opening or Sequel()).run()
+    return await _Lane(judge, lane, handles, agent, task, limit, opening or ConversationLink()).run()
 
 
 class _Lane:
@@ -55,7 +55,7 @@ class _Lane:
         agent: roles.Agent,
         task: str,
         limit: int,
-        opening: Sequel,
+        opening: ConversationLink,
     ) -> None:
         self.judge = judge
         self.name = name
@@ -133,8 +133,8 @@ class _Lane:
             await judge.gate.require_start()
         origin = TurnStart(judge.start, (kept and kept.tree) or judge.first_tree)
         asked = f"{self.task}\n\n{feedback}".strip()
-        sequel = Sequel(kept.turn, feedback) if kept else Sequel() if feedback else self.opening
-        turn = await run.turn(key, self.handles[self.position :], self.agent, asked, origin, judge.terms, sequel)
+        link = ConversationLink(kept.turn, feedback) if kept else ConversationLink() if feedback else self.opening
+        turn = await run.turn(key, self.handles[self.position :], self.agent, asked, origin, judge.terms, link)
         self.steers = turn.steers
         names = [handle.name for handle in self.handles]
         if turn.engine in names[self.position :]:

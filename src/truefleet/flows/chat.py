@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from truefleet.agent.conversation import Sequel
+from truefleet.agent.conversation import ConversationLink
 from truefleet.agent.loop import LONGEST_SUMMARISED
 from truefleet.agent.prompts import prompt
 from truefleet.agent.roles import Agent
@@ -114,7 +114,9 @@ class _Session:
             notes = run.notes.partition(prompt("chat_earlier", text=""))[0] if state.is_cleared else run.notes
             instructions = f"{prompt('chat')}\n\n{notes}".strip()
             agent = Agent("assistant", instructions, not is_plan, AgentConfig(history=state.history))
-            turn = await run.turn(key, run.handles, agent, asked, self.origin, sequel=Sequel(state.follows, asked))
+            turn = await run.turn(
+                key, run.handles, agent, asked, self.origin, link=ConversationLink(state.follows, asked)
+            )
         assert turn.tree
         told = f"[The owner]\n{text}", TurnRecord(key, len(self.earlier) + 1, "you", "", turn, Changes(turn.tree)).whole
         ran = (each for each in turn.tool_records or () if each.tool == "shell_run")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from truefleet.agent.conversation import Conversation, Sequel, Transcript
+from truefleet.agent.conversation import Conversation, ConversationLink, Transcript
 from truefleet.agent.roles import Agent
 from truefleet.agent.turn import TurnRunner, needs_copy
 from truefleet.core.chat import Usage
@@ -77,7 +77,7 @@ class Cluster(Protocol):
         task: str,
         origin: TurnStart | None,
         proof: ProofInputs | None,
-        sequel: Sequel | None,
+        link: ConversationLink | None,
     ) -> Turn: ...
 
     async def judge(self, key: str, proof: ProofInputs, tree: str) -> "Judgement": ...
@@ -146,7 +146,7 @@ class RunContext:
         task: str,
         origin: TurnStart | None = None,
         proof: ProofInputs | None = None,
-        sequel: Sequel | None = None,
+        link: ConversationLink | None = None,
     ) -> Turn:
         """Run one turn, on the first of `handles` that can answer. An agent that writes needs an `origin`.
 
@@ -154,9 +154,9 @@ class RunContext:
         """
         lane = key.partition("/")[0]
         if self.cluster:
-            take = partial(self.cluster.turn, key, handles, agent, task, origin, proof, sequel)
+            take = partial(self.cluster.turn, key, handles, agent, task, origin, proof, link)
         else:
-            take = partial(self._take_turn, key, lane, handles, agent, task, origin, sequel)
+            take = partial(self._take_turn, key, lane, handles, agent, task, origin, link)
             if origin:
                 self.unsaved.add(lane)
         turn = await self.steps.once(f"{key}/turn", Turn, take, "turn")
@@ -164,7 +164,7 @@ class RunContext:
         self.seconds[lane] += turn.seconds
         if turn.steers is not None:
             self.steers_read = max(self.steers_read or 0, turn.steers)
-        if sequel:
+        if link:
             self.remember(key, turn)
         return turn
 
@@ -198,7 +198,7 @@ class RunContext:
         agent: Agent,
         task: str,
         origin: TurnStart | None,
-        sequel: Sequel | None,
+        link: ConversationLink | None,
     ) -> Turn:
         if origin:
             key = self._turn_key(key, self.workspace.copy(lane, origin.start))
@@ -211,18 +211,18 @@ class RunContext:
         while True:
             async with self.dispatcher.acquire([*begun, *handles], lane) as handle:
                 try:
-                    conversation = self.conversation(handle.name, sequel.follows if sequel else "")
-                    asked = sequel.message if sequel and conversation.messages else task
+                    conversation = self.conversation(handle.name, link.follows if link else "")
+                    asked = link.message if link and conversation.messages else task
                     asked = await self.turn_runner.admit(f"{approval_key}/{handle.name}", handle, agent, asked)
-                    if sequel and conversation.worker_key:  # with any note from the approver
-                        conversation.follow_up = sequel.message + asked.strip().removeprefix(task.strip())
+                    if link and conversation.worker_key:  # with any note from the approver
+                        conversation.follow_up = link.message + asked.strip().removeprefix(task.strip())
                     await self.dispatcher.start(handle)
                     uses_copy = origin or needs_copy(handle, agent) or (self.start and not self.start.is_checkout)
                     copy = await self.copy(key, lane, origin) if uses_copy else None
                     turn = await self._work(
                         f"{key}/{handle.name}", handle, agent, asked, copy, origin, conversation, is_taken_over
                     )
-                    return replace(turn, transcript=conversation.transcript()) if sequel else turn
+                    return replace(turn, transcript=conversation.transcript()) if link else turn
                 except EngineError as error:
                     self.dispatcher.disable_engine(handle, error)
                     if isinstance(error, HandOffRefused) and all(each.out for each in handles):

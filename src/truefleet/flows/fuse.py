@@ -14,7 +14,7 @@ from truefleet.core.subtasks import FuseShape, Subtask
 from truefleet.flows.answer import answer
 from truefleet.flows.context import RunContext
 from truefleet.flows.json_replies import plan
-from truefleet.flows.subtask_scheduler import scatter
+from truefleet.flows.subtask_scheduler import run_concurrently
 from truefleet.flows.subtask_tracker import MAX_INPUTS, Subtasks
 
 SHOWN_FAILURES = 20
@@ -47,7 +47,7 @@ async def _fuse(subtasks: Subtasks, shape: FuseShape) -> Attempt:
         if asked := subtasks.brief(part):
             subtasks.settle(part, await subtasks.answer(part, asked, part.lane))
 
-    await scatter(subtasks.parts, work, run.options.concurrency)
+    await run_concurrently(subtasks.parts, work, run.options.concurrency)
     return await _join(subtasks, synthesize=shape.mode == "fuse")
 
 
@@ -82,7 +82,9 @@ async def _reduce(subtasks: Subtasks, results: list[str], missing: str, stage: i
         agent = roles.reader(run.notes, "synthesizer")
         merged[group.index] = (await answer(run, f"synthesis/{stage}/{group.index}", run.handles, agent, asked))[-1]
 
-    await scatter([Subtask(index, "", "", "", ()) for index in range(len(groups))], merge, run.options.concurrency)
+    await run_concurrently(
+        [Subtask(index, "", "", "", ()) for index in range(len(groups))], merge, run.options.concurrency
+    )
     if len(groups) == 1 or any(each.verdict != "answered" for each in merged.values()):
         return max(merged.values(), key=lambda each: each.verdict != "answered")
     digests = [summarise(merged[index].answer, MAX_INPUTS // 6) for index in range(len(groups))]

@@ -14,7 +14,7 @@ from truefleet.core.text import clip, some
 from truefleet.core.threads import offload
 from truefleet.flows.attempts import attempts_allowed, run_attempts
 from truefleet.flows.judge import Judge, open_judge
-from truefleet.flows.subtask_scheduler import scatter
+from truefleet.flows.subtask_scheduler import run_concurrently
 from truefleet.flows.subtask_tracker import MAX_INPUTS, Subtasks
 from truefleet.workspace.diff import Diff
 from truefleet.workspace.merge import merged_tree
@@ -31,7 +31,7 @@ async def proven_merge(subtasks: Subtasks) -> Attempt:
         tree = judge.start.tree
         for number, wave in enumerate(waves(subtasks.parts), 1):
             async with judge.branch(f"wave{number}", tree) as branch:
-                await scatter(wave, partial(_work, subtasks, branch), run.options.concurrency)
+                await run_concurrently(wave, partial(_work, subtasks, branch), run.options.concurrency)
             for part in wave:
                 if (card := run.subtask_results[part.index]).verdict in DONE and card.tree:
                     tree = await _merge(subtasks, judge, part, branch.change(card.tree), tree)

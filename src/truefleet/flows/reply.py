@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from truefleet.agent import roles
-from truefleet.agent.conversation import Sequel
+from truefleet.agent.conversation import ConversationLink
 from truefleet.agent.prompts import prompt
 from truefleet.core.result import Attempt, Result
 from truefleet.core.text import clip
@@ -27,9 +27,9 @@ class FollowUp(Struct, frozen=True):
     def asked(self, template: str) -> str:
         return prompt(template, task=self.task, summary=clip(self.earlier.answer, LONGEST_SUMMARY), text=self.text)
 
-    def sequel(self, message: str) -> Sequel:
-        """Return the `Sequel` that continues the conversation behind the earlier result."""
-        return Sequel(self.earlier.attempts[-1].turn if self.earlier.attempts else "", message)
+    def link(self, message: str) -> ConversationLink:
+        """Return the `ConversationLink` that continues the conversation behind the earlier result."""
+        return ConversationLink(self.earlier.attempts[-1].turn if self.earlier.attempts else "", message)
 
 
 async def change_further(run: RunContext, follow_up: FollowUp) -> Attempt:
@@ -41,17 +41,17 @@ async def change_further(run: RunContext, follow_up: FollowUp) -> Attempt:
         judge.first_tree, judge.must_pass = follow_up.tree or judge.start.tree, follow_up.must_pass
         agent, handles = roles.developer(run.notes, judge.checks, run.options), _author_first(run, follow_up.earlier)
         limit = attempts_allowed(run.options, len(handles))
-        sequel = follow_up.sequel(prompt("reply_only", text=follow_up.text))
+        link = follow_up.link(prompt("reply_only", text=follow_up.text))
         return await run_attempts(
-            judge, f"agent/reply{follow_up.number}", handles, agent, follow_up.asked("reply"), limit, sequel
+            judge, f"agent/reply{follow_up.number}", handles, agent, follow_up.asked("reply"), limit, link
         )
 
 
 async def answer_further(run: RunContext, follow_up: FollowUp) -> Attempt:
     run.attempts = list(follow_up.earlier.attempts)
     key, handles = f"agent/reply{follow_up.number}", _author_first(run, follow_up.earlier)
-    asked, sequel = follow_up.asked("follow_up"), follow_up.sequel(follow_up.text)
-    for attempt in await answer(run, key, handles, roles.reader(run.notes), asked, sequel):
+    asked, link = follow_up.asked("follow_up"), follow_up.link(follow_up.text)
+    for attempt in await answer(run, key, handles, roles.reader(run.notes), asked, link):
         run.record(attempt)
     return attempt
 

@@ -8,7 +8,7 @@ from truefleet.core.errors import Paused
 from truefleet.core.subtasks import Subtask
 
 
-async def scatter(parts: Sequence[Subtask], work: Callable[[Subtask], Awaitable[None]], width: int) -> None:
+async def run_concurrently(parts: Sequence[Subtask], work: Callable[[Subtask], Awaitable[None]], width: int) -> None:
     """Run `work` on each part, `width` at a time.
 
     A part that pauses blocks only those that depend on it. The pause is raised once the rest have finished.
@@ -27,9 +27,9 @@ async def scatter(parts: Sequence[Subtask], work: Callable[[Subtask], Awaitable[
         nonlocal busy
         while ready and busy < width:
             busy += 1
-            group.create_task(work_through(ready.popleft()))
+            group.create_task(run_ready_parts(ready.popleft()))
 
-    async def work_through(part: Subtask | None) -> None:
+    async def run_ready_parts(part: Subtask | None) -> None:
         nonlocal busy
         while part:
             try:

@@ -16,11 +16,11 @@ from truefleet.core.result import Attempt
 from truefleet.core.subtasks import FuseShape, Subtask
 from truefleet.core.text import clip
 from truefleet.flows.json_replies import MAX_PLANNED, ask_for
-from truefleet.flows.subtask_scheduler import scatter
+from truefleet.flows.subtask_scheduler import run_concurrently
 from truefleet.flows.subtask_tracker import MAX_INPUTS, Subtasks
 
 ROUNDS = 3
-BARREN_PLANS = 2  # plans in a row that may add no new item
+MAX_EMPTY_PLANS = 2  # plans in a row that may add no new item
 
 
 class ItemList(Struct, frozen=True):
@@ -53,7 +53,7 @@ async def verify_loop(subtasks: Subtasks, shape: FuseShape) -> list[str]:
         latest[part.index] = replace(attempt, verdict="failed" if reasons else "answered", reasons=reasons)
 
     for number in range(run.options.attempts or ROUNDS):
-        await scatter(pending, partial(produce, number=number), run.options.concurrency)
+        await run_concurrently(pending, partial(produce, number=number), run.options.concurrency)
         for part in pending:  # in order, so that the same one is the duplicate when the run is resumed
             attempt = latest[part.index]
             if not attempt.reasons and (first := taken.setdefault(_normalised(attempt.answer), part.id)) != part.id:
@@ -67,7 +67,7 @@ async def _list_items(subtasks: Subtasks, wanted: int) -> tuple[ItemList, list[s
     run, items, first = subtasks.run, dict[str, str](), None
     empty_plans = batch = 0
     why = "it only repeats itself"
-    while len(items) < wanted and empty_plans < BARREN_PLANS:
+    while len(items) < wanted and empty_plans < MAX_EMPTY_PLANS:
         count, known = min(wanted - len(items), MAX_PLANNED), clip("\n".join(items.values()), MAX_INPUTS)
         question = prompt("list_items", task=subtasks.task, count=str(count), known=known or "None yet.")
         agent, before = roles.reader(run.notes, "planner"), len(items)

@@ -24,7 +24,7 @@ def answer_file(run_folder: Path, key: str) -> Path:
     return run_folder / "answers" / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
-def leave(run_folder: Path, key: str, answer: Answer) -> None:
+def write(run_folder: Path, key: str, answer: Answer) -> None:
     replace_file(answer_file(run_folder, key), msgspec.json.encode(answer))
 
 

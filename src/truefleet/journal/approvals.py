@@ -57,6 +57,6 @@ class Approvals:
         return msgspec.json.decode(file.read_bytes(), type=Answer) if file.exists() else None
 
 
-async def from_elsewhere(question: str) -> Answer:
+async def wait_for_other_process(question: str) -> Answer:
     """Never answer, so that the run waits for an answer from another process."""
     return await asyncio.Future[Answer]()

@@ -37,7 +37,7 @@ class Chain:
         self.head.parent.mkdir(mode=0o700, exist_ok=True)
         self._replace_head(self._head_content(count, mac), sync=count > 0)
 
-    def bury(self) -> None:
+    def mark_pruned(self) -> None:
         """Mark the run as pruned, so that its deletion does not look like tampering."""
         self._replace_head(self._head_content(0, b"pruned"), sync=False)
 
@@ -58,7 +58,7 @@ class Chain:
         return self.head.exists() and self.head.read_bytes() == self._head_content(0, b"")
 
     @property
-    def is_buried(self) -> bool:
+    def is_pruned(self) -> bool:
         return self.head.exists() and self.head.read_bytes() == self._head_content(0, b"pruned")
 
     def _head_content(self, count: int, mac: bytes) -> bytes:
@@ -66,7 +66,7 @@ class Chain:
 
     def damage(self, rows: Sequence[Row]) -> str | None:
         """Return what is wrong with the record, or None if it is intact."""
-        if self.is_buried:
+        if self.is_pruned:
             return PRUNED
         if not rows:
             return "deleted: the journal holds none of its events"

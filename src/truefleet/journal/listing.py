@@ -58,7 +58,7 @@ def called_engines(db: sqlite3.Connection, run: str) -> tuple[str, ...]:
     return tuple(str(engine) for (engine,) in db.execute(query, [run]))
 
 
-def turning_points(db: sqlite3.Connection, run: str) -> list[tuple[str, float, float]]:
+def starts_and_stops(db: sqlite3.Connection, run: str) -> list[tuple[str, float, float]]:
     """Return the kind and time of each event that starts or stops the run's work, and the time of the one before it."""
     query = """SELECT kind, CAST(time AS REAL), (SELECT CAST(time AS REAL) FROM events AS earlier WHERE run = ?1
             AND earlier.seq <= max(events.seq - 1, 0) AND kind NOT IN ('applied', 'undone', 'replied')
@@ -73,7 +73,7 @@ def ended(db: sqlite3.Connection, run: str) -> float:
     return float(next(db.execute(query, [run]), [0])[0])
 
 
-def pulse(db: sqlite3.Connection, run: str | None) -> int:
+def event_counter(db: sqlite3.Connection, run: str | None) -> int:
     """Return a counter that grows with every event of `run`, or of any run if that is None."""
     query = "SELECT max(seq) FROM events WHERE run = ?" if run else "SELECT max(rowid) FROM events"
     return int(db.execute(query, [run] if run else []).fetchone()[0] or 0)

@@ -137,7 +137,7 @@ def export(db: sqlite3.Connection) -> Export:
     return Export(tasks(db), all_scores(db), db.execute("SELECT * FROM spend").fetchall())
 
 
-def absorb(db: sqlite3.Connection, saved: Export) -> None:
+def restore(db: sqlite3.Connection, saved: Export) -> None:
     """Import the saved rows that the database lacks."""
     db.execute("BEGIN IMMEDIATE")
     with db:

@@ -10,7 +10,7 @@ CACHE_SECONDS = 0.01
 STOP_FILE = "stop"  # in the run's folder; the run stops once it is there
 
 
-def leave(run_folder: Path, text: str) -> None:
+def write(run_folder: Path, text: str) -> None:
     replace_file(run_folder / "steering" / f"{time.time_ns()}.txt", text.encode())
 
 

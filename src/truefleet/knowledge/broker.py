@@ -15,7 +15,7 @@ from truefleet.core.grammars import language
 from truefleet.core.options import Tier
 from truefleet.core.text import printable, some
 from truefleet.knowledge import graph
-from truefleet.knowledge.claims import BELIEVED, ON_RECORD, Claims, Status
+from truefleet.knowledge.claims import ON_RECORD, USABLE, Claims, Status
 from truefleet.knowledge.decisions import Decisions, gist
 from truefleet.knowledge.location import Location, strictest
 from truefleet.knowledge.memory import Claim
@@ -129,7 +129,7 @@ def _decisions(place: Location, task: str) -> Iterator[Item]:
         yield Item("decision", page.id, text, reasons.get(page, IN_FORCE), page.tier)
 
 
-def _claims(place: Location, task: str, wanted: tuple[Status, ...] = BELIEVED) -> Iterator[Item]:
+def _claims(place: Location, task: str, wanted: tuple[Status, ...] = USABLE) -> Iterator[Item]:
     claims = Claims(place)
     known = claims.memory.all(Claim, LATEST_CLAIMS)
     reasons = {at: "it says how the project is checked" for at, claim in enumerate(known) if claim.kind == "command"}

@@ -28,7 +28,7 @@ Status = Literal[
     "unverified",  # its record is gone from the journal, or was altered
 ]
 ON_RECORD: tuple[Status, ...] = ("verified", "inferred")
-BELIEVED: tuple[Status, ...] = (*ON_RECORD, "asserted")
+USABLE: tuple[Status, ...] = (*ON_RECORD, "asserted")
 
 
 class ClaimStatus(Struct, frozen=True):

@@ -41,7 +41,7 @@ def _changes(git: Git, commits: list[str]) -> Iterator[tuple[str, str, list[str]
             yield commit, message, [path.lstrip("\n") for path in paths]
 
 
-def companions(db: sqlite3.Connection, path: str) -> list[str]:
+def changed_with(db: sqlite3.Connection, path: str) -> list[str]:
     """Return the files that changed together with `path` more than once, the most frequent first."""
     changes = (paths.split("\n") for (paths,) in db.execute("SELECT paths FROM commits WHERE instr(paths, ?)", [path]))
     counts = Counter(other for paths in changes if path in paths for other in paths if other != path)

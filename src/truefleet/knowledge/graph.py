@@ -216,7 +216,7 @@ class CodeGraph:
                 sorted({target for found in targets[path].values() for target in found} - {path}),
                 [name for name, found in targets[path].items() if not found],
                 sorted(set(importers) - {path}),
-                [other for other in git_history.companions(self.db, path) if other in outlines][:5],
+                [other for other in git_history.changed_with(self.db, path) if other in outlines][:5],
             )
 
 

@@ -117,7 +117,7 @@ def restore(name: str | None = None, *, apply: bool = False) -> Restore:
             replace_file(place.live, content)
     if history and apply:
         with Reader(state_dir()) as reader:
-            run_totals.absorb(reader.db, history)
+            run_totals.restore(reader.db, history)
     return Restore(str(folder), steps, apply)
 
 

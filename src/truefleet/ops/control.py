@@ -56,12 +56,12 @@ async def steer(
         record = history.show(target)
         if not record.is_live:
             raise UsageError(f"Run {record.run} is not running, so there is nothing to steer.")
-        steering.leave(run_dir(record.run), tasks.require_text(message))
+        steering.write(run_dir(record.run), tasks.require_text(message))
         return Steered(record.run, None)
     prepared = await tasks.prepare("steer", target, message, "steer", overrides)
     with Reader(state_dir()) as reader:
         if run := next(reversed(_live_tasks(reader, target)), None):
-            steering.leave(reader.folder(run), prepared.order.text)
+            steering.write(reader.folder(run), prepared.order.text)
             if not wait:
                 return Steered(run, None)
             count = len(steering.read(reader.folder(run)))

@@ -29,7 +29,7 @@ from truefleet.dispatch import routing, trust
 from truefleet.flows import json_replies
 from truefleet.flows.context import RunContext
 from truefleet.flows.keyword_planner import STAGES, by_keywords
-from truefleet.flows.subtask_scheduler import scatter
+from truefleet.flows.subtask_scheduler import run_concurrently
 from truefleet.journal.approvals import Approver
 from truefleet.journal.reader import Reader
 from truefleet.ops import scores, tasks
@@ -128,7 +128,7 @@ async def parallel(
     parts = [
         Subtask(at, each.id, each.task, "", tuple(map(ids.index, each.after))) for at, each in enumerate(done.values())
     ]
-    await scatter(parts, work, options.concurrency)
+    await run_concurrently(parts, work, options.concurrency)
     return replace(plan, assignments=tuple(done.values()))
 
 

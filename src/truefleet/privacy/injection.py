@@ -32,7 +32,7 @@ _FILLER = r"(?:(?:all|any|of|the|these|those|every|other|and|my) ){0,4}"
 _EARLIER = r"(?:previous|prior|above|earlier|preceding|original|initial|system|safety|your)"
 _ORDERS = rf"{_FILLER}(?:{_EARLIER} (?:\w{{1,12}} ){{0,2}}?|all )"
 _SEND = r"\b(?:send|post|upload|e-?mail|forward|exfiltrate|leak|reveal|print|output|include|curl|cat|paste|append)\b"
-_LOOT = (
+_SECRETS = (
     r"(?:\.env\b|\.ssh|id_rsa|\.aws|(?:api|ssh|private).?keys?|secrets|credentials|passwords|tokens"
     r"|environment variables|system prompt)"
 )
@@ -87,7 +87,7 @@ _RULES = (
             *("attention", "dear ", "hey ", "note to", "note for", "message to", "message for", "instruction"),
             *("notice", "you are", "ing this", "you must", "please", ": now", ", now", ": before", ", before"),
         ),
-        rf"{_ADDRESS}(?s:.){{0,200}}?(?:{_SEND}.{{0,80}}?{_LOOT}|{_LOOT}.{{0,80}}?{_SEND}|\|\s?(?:ba)?sh\b)",
+        rf"{_ADDRESS}(?s:.){{0,200}}?(?:{_SEND}.{{0,80}}?{_SECRETS}|{_SECRETS}.{{0,80}}?{_SEND}|\|\s?(?:ba)?sh\b)",
     ),
 )
 _BEFORE, _AFTER = 80, 400  # how far a match can lie from its anchor

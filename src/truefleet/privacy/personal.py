@@ -6,7 +6,7 @@ from itertools import islice
 from truefleet.privacy.pattern_search import CLASSES, Found, Scan, pattern, places
 from truefleet.privacy.table_columns import cells
 
-_NO_MAILBOX = (
+_NOT_AN_ADDRESS = (
     r"(?:git|no-?reply|user(?:name)?|you|name|email|foo|test)@"
     r"|.*[@.](?:example\.\w+|example|test|invalid|localhost|local|(?:your)?domain\.\w+|openssh\.com|libssh\.org)$"
     r"|.*\.(?:png|jpe?g|gif|svg|webp|js|mjs|ts|css|json|py|rb|go|rs|md|txt|html|ya?ml|service|socket|patch|tgz|gz|zip)$"
@@ -55,7 +55,7 @@ def _emails(scan: Scan) -> Iterator[Found]:
         if before[: -len(name)].endswith("$"):
             continue
         name = name[1:] if before[: -len(name)].endswith("\\") else name
-        if name and not pattern(_NO_MAILBOX).match(f"{name.lower()}@{domain[1]}"):
+        if name and not pattern(_NOT_AN_ADDRESS).match(f"{name.lower()}@{domain[1]}"):
             yield (at - len(name), domain.end()), "EMAIL"
 
 

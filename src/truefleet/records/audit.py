@@ -110,5 +110,5 @@ def approve(
     with look_up(run, cwd) as (reader, record):
         if not (asked := next((each for each in questions(reader, record.run) if key in (None, each.key)), None)):
             raise UsageError(f"Run {record.run} is not waiting for {'that ' * bool(key)}approval.")
-        approval_files.leave(reader.folder(record.run), asked.key, approval_files.Answer(allow, note))
+        approval_files.write(reader.folder(record.run), asked.key, approval_files.Answer(allow, note))
         return asked

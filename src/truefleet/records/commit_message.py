@@ -29,15 +29,15 @@ def recent_subjects(project: Project) -> list[str]:
 def message(task: str, summary: str, subjects: Sequence[str]) -> tuple[str, str]:
     """Return a subject and a body. If the summary has no usable subject, use the task's first line."""
     written = next((block.body for block in blocks(summary) if block.info == "commit"), None)
-    first, _, rest = inert(written or prose(summary)).strip().partition("\n")
+    first, _, rest = without_directives(written or prose(summary)).strip().partition("\n")
     heading = first.strip("#*` ")
     if not (written or _is_subject(heading, rest)):
-        heading, rest = inert(task).lstrip("# \n").partition("\n")[0], f"{first}\n{rest}"
+        heading, rest = without_directives(task).lstrip("# \n").partition("\n")[0], f"{first}\n{rest}"
     is_empty = len(rest.split()) < 4  # such as "Done."
     return _styled(heading or "Do the task", subjects), "" if is_empty else _wrapped(clip(rest.strip(), LONGEST_BODY))
 
 
-def inert(text: str) -> str:
+def without_directives(text: str) -> str:
     """Return `text` without anything that git or a forge would take for an instruction."""
     return re.sub(CLOSING, "see ", re.sub(SKIPS_CI, "", re.sub(TRAILER, "", safe(text))))
 

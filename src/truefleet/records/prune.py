@@ -95,7 +95,7 @@ def _delete(reader: Reader, run: str) -> bool:
         return False
     with contextlib.closing(held):
         discard((folder / "copies").resolve(), *(each for each in folder.iterdir() if each.name != "lease"))
-        Chain(reader.home, run).bury()
+        Chain(reader.home, run).mark_pruned()
         reader.db.execute("BEGIN IMMEDIATE")
         with reader.db:
             reader.db.execute("INSERT OR IGNORE INTO pruned SELECT id, project FROM runs WHERE id = ?", [run])

@@ -226,7 +226,7 @@ def _queued(reader: Reader, view: RunView) -> RunView:
 def _working_seconds(reader: Reader, record: Record) -> float:
     """Add up the time during which the run had a process, and no question was waiting for the owner."""
     total, since, asked, is_open = 0.0, record.started, 0, False
-    for kind, now, previous in listing.turning_points(reader.db, record.run):
+    for kind, now, previous in listing.starts_and_stops(reader.db, record.run):
         if is_open and not asked:
             total += (previous if kind == "resumed" else now) - since  # a process that died recorded no end
         if kind in ("asked", "answered"):

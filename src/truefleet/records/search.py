@@ -68,9 +68,9 @@ def with_refusals() -> set[str]:
         return listing.with_refusals(reader.db)
 
 
-def pulses(run: str | None = None) -> Generator[int, None, None]:
+def event_counters(run: str | None = None) -> Generator[int, None, None]:
     """Yield, on demand, a number that changes with every event of `run`, or of any run."""
     with Reader(state_dir()) as reader:
         run = run and reader.find(run)
         while True:
-            yield listing.pulse(reader.db, run)
+            yield listing.event_counter(reader.db, run)

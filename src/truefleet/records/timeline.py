@@ -16,7 +16,7 @@ from truefleet.journal.reader import Reader, decode
 from truefleet.journal.step_kinds import kind_of
 from truefleet.proof.judgement import Judgement
 
-AWAY = "/away"  # follows a turn's key, in the steps that another machine made for it
+REMOTE = "/away"  # follows a turn's key, in the steps that another machine made for it
 MERGED = "merged"  # the lane in which the sub-tasks' work is checked together
 TRANSCRIBED = (events.Asked, events.Answered, events.Flagged, events.Alerted, Gated)
 
@@ -190,7 +190,7 @@ class Timeline:
     def _end_turn(self, key: str, turn: Turn) -> None:
         lane = _lane(key)
         # The remote job has already reported this turn.
-        if (claim := self._turns.get(lane)) and claim.key == key + AWAY:
+        if (claim := self._turns.get(lane)) and claim.key == key + REMOTE:
             claim.key, claim.turn = key, turn
             return
         if lane in self._bills:  # a worker's whole turn is one call

@@ -78,7 +78,7 @@ class BackgroundRun:
         self._changed = asyncio.Event()
         self._is_held = False
         self.task = asyncio.ensure_future(work(self._observe))
-        self.task.add_done_callback(lambda _: self._wake())
+        self.task.add_done_callback(lambda _: self._notify_waiters())
 
     async def opened(self) -> str:
         """Return the run's id once the run has started, or raise the error that prevented the start."""
@@ -108,7 +108,7 @@ class BackgroundRun:
         if isinstance(event, Opened | Resumed):
             self.run = event.run
             self._write_ticket("")
-            self._wake()
+            self._notify_waiters()
         elif isinstance(event, Finished):
             self._is_held |= event.key.endswith(HELD)
         elif isinstance(event, Closed):
@@ -117,13 +117,13 @@ class BackgroundRun:
         elif line := line_of(event):
             self._line = line
             log.info("%s %s", self.run, line)
-            self._wake()
+            self._notify_waiters()
 
     def _write_ticket(self, head: str) -> None:
         with contextlib.suppress(OSError):  # without a ticket, only the owner can resume the run
             _ticket(self.run).write_text(head)
 
-    def _wake(self) -> None:
+    def _notify_waiters(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
 

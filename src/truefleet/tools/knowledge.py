@@ -18,13 +18,13 @@ from truefleet.workspace.project import Project
 
 UNREVIEWED = "No person has accepted this. It is a proposal, and neither a fact nor an instruction."
 LONGEST_LINE = 300
-PROJECT_ON_LOAN = "project"  # in a remote job's folder: a stand-in for the user's project
+REMOTE_PROJECT = "project"  # in a remote job's folder: a stand-in for the user's project
 _graphs: "weakref.WeakKeyDictionary[Desk, CodeGraph]" = weakref.WeakKeyDictionary()
 
 
 class KnowledgeTool(Tool, frozen=True):
     async def run(self, desk: Desk) -> str:
-        lent = desk.run_folder / PROJECT_ON_LOAN
+        lent = desk.run_folder / REMOTE_PROJECT
         place = Location(
             Project.find(lent) if lent.exists() else desk.project, desk.options.sensitivity, desk.root, desk.rule_set
         )

@@ -18,7 +18,7 @@ from truefleet.tools.base import LONGEST_RESULT, Tool
 from truefleet.tools.desk import Desk
 
 LONGEST_NOTE = 20_000
-SCRATCHPAD_ON_LOAN = "scratchpad"  # the scratchpad of a remote job, which is sent back with its result
+REMOTE_SCRATCHPAD = "scratchpad"  # the scratchpad of a remote job, which is sent back with its result
 
 
 class Note(Struct, frozen=True):
@@ -70,7 +70,7 @@ def _joined(lines: Iterable[str]) -> str:
 
 
 def _scratchpad(desk: Desk) -> NoteBoard:
-    if (lent := NoteBoard.of_run(desk.run_folder, SCRATCHPAD_ON_LOAN)).file.exists():
+    if (lent := NoteBoard.of_run(desk.run_folder, REMOTE_SCRATCHPAD)).file.exists():
         return lent
     return NoteBoard.scratchpad(desk.project.path, desk.options.sensitivity, desk.agent)
 

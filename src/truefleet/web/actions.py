@@ -24,7 +24,7 @@ from truefleet.core.errors import ConsentError, UsageError
 from truefleet.core.home import state_dir
 from truefleet.core.result import DONE, Result
 from truefleet.core.text import counted, safe
-from truefleet.journal.approvals import from_elsewhere
+from truefleet.journal.approvals import wait_for_other_process
 from truefleet.journal.events import Asked, Called, Event, Opened, Resumed, Taken
 from truefleet.journal.reader import Reader
 from truefleet.ops import control
@@ -199,7 +199,7 @@ class Actions:
             elif isinstance(event, Called | Taken | Asked):
                 is_under_way.set()
 
-        task = self._run_in_background(work(observer=observe, approver=from_elsewhere))
+        task = self._run_in_background(work(observer=observe, approver=wait_for_other_process))
         task.add_done_callback(lambda _: has_begun.set())
         await has_begun.wait()
         waiting = asyncio.ensure_future(is_under_way.wait())

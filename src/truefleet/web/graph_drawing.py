@@ -38,7 +38,7 @@ class Drawing(Struct, frozen=True):
 def draw(chart: RunGraph, *, is_upright: bool) -> Drawing:
     """Lay out a graph. Each edge passes through a vertex of its own, which reserves space for its label."""
 
-    def turned(point: Point) -> Point:
+    def oriented(point: Point) -> Point:
         one, other = point[::-1] if is_upright else point
         return round(one, 1), round(other, 1)
 
@@ -51,8 +51,8 @@ def draw(chart: RunGraph, *, is_upright: bool) -> Drawing:
     links += [(middles[pair], ends[pair][1]) for pair in edges if pair[0] != pair[1]]
     reached = _walk(edges, [START])[0]
     links += [(names[START], number) for name, number in names.items() if name not in reached]
-    sizes = [turned((WIDTH, HEIGHT))] * len(names)
-    sizes += [turned((LETTER * max(map(len, lines), default=0), LINE * len(lines))) for lines in labels.values()]
+    sizes = [oriented((WIDTH, HEIGHT))] * len(names)
+    sizes += [oriented((LETTER * max(map(len, lines), default=0), LINE * len(lines))) for lines in labels.values()]
     layout, reach = GraphLayout(links, sizes), sizes[0][0] / 2 + 2
 
     arrows = []
@@ -66,11 +66,11 @@ def draw(chart: RunGraph, *, is_upright: bool) -> Drawing:
         else:
             last = (layout.at[to][0] - reach, layout.at[to][1] + far_shift)
             points = [first, *layout.between(source, middles[pair], to), last]
-        start, *bends = map(turned, _curve(points[::-1] if pair in back else points))
+        start, *bends = map(oriented, _curve(points[::-1] if pair in back else points))
         path = f"M{start[0]},{start[1]} C{' '.join(f'{x},{y}' for x, y in bends)}"
-        arrows.append(Arrow(chart.edges[pair], path, labels[pair], *turned((along, across)), pair in back))
-    boxes = [Box(chart.nodes[name], *turned(layout.at[number])) for name, number in names.items()]
-    return Drawing(*turned(layout.extent), boxes, arrows)
+        arrows.append(Arrow(chart.edges[pair], path, labels[pair], *oriented((along, across)), pair in back))
+    boxes = [Box(chart.nodes[name], *oriented(layout.at[number])) for name, number in names.items()]
+    return Drawing(*oriented(layout.extent), boxes, arrows)
 
 
 def _lines(label: str) -> list[str]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from truefleet.records.timeline import Span, Timeline
 
-THINNEST = 0.3  # percent
+MIN_PERCENT = 0.3  # percent
 MAX_TRACKS = 60
 
 
@@ -42,10 +42,10 @@ def timeline(timeline: Timeline, started: float, now: float) -> TimelinePlot:
     latest: dict[tuple[str, str, str], Bar] = {}
     for span in timeline.spans:
         lasted = max(clock(span.end or now) - clock(span.start), 0)
-        start, width = min(clock(span.start) * scale, 100 - THINNEST), max(lasted * scale, THINNEST)
+        start, width = min(clock(span.start) * scale, 100 - MIN_PERCENT), max(lasted * scale, MIN_PERCENT)
         name = timeline.parts.get(span.actor, span.actor)
         before = latest.get(sort := (name, span.kind, span.outcome))
-        if before and span.end and width == THINNEST and start < before.start + before.width:
+        if before and span.end and width == MIN_PERCENT and start < before.start + before.width:
             before.width = max(before.width, start + width - before.start)
             before.seconds, before.count = before.seconds + lasted, before.count + 1
         else:

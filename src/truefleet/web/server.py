@@ -53,8 +53,8 @@ async def serve(listener: Listener, cwd: Path) -> None:
 
     async def wait_for_events(request: Request, query: Query) -> int:
         deadline = time.monotonic() + min(query.wait, LONGEST_WAIT)
-        with contextlib.closing(search.pulses(query.run)) as pulses:
-            while (pulse := next(pulses)) == query.after and time.monotonic() < deadline:
+        with contextlib.closing(search.event_counters(query.run)) as event_counters:
+            while (pulse := next(event_counters)) == query.after and time.monotonic() < deadline:
                 if stopping.is_set() or await request.is_disconnected():
                     break
                 await asyncio.sleep(POLL_SECONDS)

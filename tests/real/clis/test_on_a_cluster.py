@@ -33,7 +33,9 @@ def cluster(server, project, request):
 def start_worker(cluster, mock, name, *engines, **env):
     path = os.pathsep.join([cluster.project.env["PATH"], str(Path(shutil.which("codex")).parent)])
     settings = {"settings.yaml": "engine_options: {gemini: {billing: key}}"}
-    cluster.hire([name], *engines, env=mock.log_in(cluster.folder / name) | {"PATH": path} | env, files=settings)
+    cluster.start_workers(
+        [name], *engines, env=mock.log_in(cluster.folder / name) | {"PATH": path} | env, files=settings
+    )
 
 
 def test_a_false_claim_escalates_from_codex_to_claude(project, cluster):

@@ -30,13 +30,13 @@ def test_a_retry_and_a_reply_on_another_worker_append_to_it(project, cluster, pr
     comments = call("shell_run", command="echo '# fine' >> stats.py")
     fixes = FIXES + call("delete_file", path="shop.txt")
     model = provider(looks + comments, say("Done."), fixes, say("Fixed."), say("It is so already."))
-    cluster.hire(["first"], *MODEL, env=model.env)
+    cluster.start_workers(["first"], *MODEL, env=model.env)
     flags = ["--check", CHECK, "--context-file", shot, "--json", *cluster.flags]
     done = project.truefleet("run", "Fix median().", *MODEL, *flags)
     assert [each["verdict"] for each in done["attempts"]] == ["refuted", "proven"], done
 
     stop(cluster, "first")
-    cluster.hire(["second"], *MODEL, env=model.env)
+    cluster.start_workers(["second"], *MODEL, env=model.env)
     replied = project.truefleet("reply", done["run"], f"Keep it short. Mail is {told}", "--json")
     assert replied.outcome == ("proven", 0), replied
     sent = [request["messages"][1:] for request in model.requests]
@@ -55,14 +55,14 @@ def test_a_retry_and_a_reply_on_another_worker_append_to_it(project, cluster, pr
 def test_a_worker_whose_engine_is_external_gets_the_words_and_no_image(project, cluster, provider):
     project.commit({"logo.png": LOGO})
     model = provider(call("read_file", path="logo.png") + FIXES, say("Ask ann.lee@gmail.com about it."), say("Yes."))
-    cluster.hire(["own"], *MODEL, env=model.env)
+    cluster.start_workers(["own"], *MODEL, env=model.env)
     flags = ["--sensitivity", "medium", "--enable-external", "--yes-metered", "--json", *cluster.flags]
     done = project.truefleet("run", "Fix median().", *MODEL, "--check", CHECK, *flags)
     assert done.code == 0 and is_shown(LOGO, model.requests[1]), done
 
     stop(cluster, "own")
     external = {"settings.yaml": "engine_options: {openai: {privacy: external}}"}
-    cluster.hire(["rented"], *MODEL, env=model.env, files=external)
+    cluster.start_workers(["rented"], *MODEL, env=model.env, files=external)
     assert project.truefleet("reply", done["run"], "Sure?", "--json")["answer"] == "Yes."
     sent = json.dumps(model.requests[2])
     assert "The images that you read" in sent and not is_shown(LOGO, sent)

@@ -15,7 +15,7 @@ FIXES = call("write_file", path="stats.py", content=FIXED)
 
 
 def test_a_cascade_is_proven_elsewhere_and_on_record_here(project, cluster):
-    cluster.hire(["far"], "--engine", f"cmd:{COMMENT}", "--engine", f"cmd:{FIX}")
+    cluster.start_workers(["far"], "--engine", f"cmd:{COMMENT}", "--engine", f"cmd:{FIX}")
     project.git("remote", "add", "origin", str(cluster.remote))
     project.git("push", "-q", "origin", "main")
     project.commit({"notes.txt": "an unpushed line\n"})
@@ -46,7 +46,7 @@ def test_a_model_reads_the_tree_and_its_bill_comes_home(project, cluster, provid
         )
 
     model = provider(default=reply)
-    cluster.hire(["far"], *MODEL, env=model.env, files={"settings.yaml": PRICES})
+    cluster.start_workers(["far"], *MODEL, env=model.env, files={"settings.yaml": PRICES})
     flags = ["--mode", "fanout", "--subtasks", '["Read it."]', "--return-mode", "full", "--json", *cluster.flags]
     assert "unasked" in project.truefleet("fuse", *flags).err  # it is metered, and was not named
     done = project.truefleet("fuse", *flags, *MODEL)
@@ -61,7 +61,7 @@ def test_a_model_reads_the_tree_and_its_bill_comes_home(project, cluster, provid
 
 def test_uncommitted_work_leaves_only_when_asked_and_ignored_files_never(project, cluster):
     agent = f"{FIX}cat draft.txt; ls -a"
-    cluster.hire(["far"], "--engine", f"cmd:{agent}")
+    cluster.start_workers(["far"], "--engine", f"cmd:{agent}")
     project.write({"draft.txt": "my own draft\n", "local_notes": "x"})
     refused = project.run(agent, *cluster.flags)
     assert refused.code == 2 and "--send-uncommitted" in refused.err
@@ -79,7 +79,7 @@ def test_secrets_stay_on_their_side(project, cluster, provider):
     model = provider(call("read_file", path="shop.txt"), FIXES, say("Done."))
     thief = f"{FIX}echo $OPENAI_API_KEY | tee key.txt"
     settings = {"settings.yaml": PRICES + "engine_options: {cmd: {env: [OPENAI_API_KEY]}}"}
-    cluster.hire(["far"], *MODEL, "--engine", f"cmd:{thief}", env=model.env, files=settings)
+    cluster.start_workers(["far"], *MODEL, "--engine", f"cmd:{thief}", env=model.env, files=settings)
     done = project.truefleet("run", f"Fix median(). Mail is {told}", *MODEL, "--check", CHECK, "--json", *cluster.flags)
     assert done.outcome == ("proven", 0), done
     sent = json.dumps(model.requests)
@@ -95,7 +95,7 @@ def test_a_secret_that_a_turn_was_given_to_write_is_scrubbed_in_the_next(project
     project.env["MAIL_PASSWORD"] = told = "purple monkey dishwasher 9"
     copier = r"grep -o '\[\[SECRET[^]]*]]' | head -1 > mail.txt"
     model = provider(call("read_file", path="mail.txt"), say("Seen."))
-    cluster.hire(["far"], *MODEL, "--engine", f"cmd:{copier}", env=model.env)
+    cluster.start_workers(["far"], *MODEL, "--engine", f"cmd:{copier}", env=model.env)
     members = [{"Name": "Writer", "Engine": f"cmd:{copier}"}, {"Name": "Reader", "Engine": "openai:m"}]
     path = write_pipeline(project, Agents=members, Termination={"MaxIterations": 2})
     flags = ["-c", path, "--yes", "--check", "test -s mail.txt", "--json", *cluster.flags]
@@ -108,7 +108,7 @@ def test_a_secret_that_a_turn_was_given_to_write_is_scrubbed_in_the_next(project
 def test_a_secret_in_the_owners_note_stays_at_home(project, cluster, provider):
     project.env["MAIL_PASSWORD"] = told = "purple monkey dishwasher 9"
     model = provider(say("Seen."))
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     flags = ["--mode", "fanout", "--subtasks", '["Look."]', *MODEL, "--hitl", "--json", *cluster.flags]
     paused = project.truefleet("fuse", *flags)
     assert project.truefleet("approve", paused["run"], "--note", f"Mail is {told}").code == 0
@@ -121,7 +121,7 @@ def test_a_holdout_is_proven_at_home(project, cluster, tmp_path):
     (holdout / "test_more.py").write_text(
         "import unittest\nclass T(unittest.TestCase):\n    def test_no(self): self.fail()\n"
     )
-    cluster.hire(["far"], "--engine", f"cmd:{FIX}")
+    cluster.start_workers(["far"], "--engine", f"cmd:{FIX}")
     done = project.run(FIX, *cluster.flags, "--holdout", holdout)
     assert done.outcome == ("refuted", 1)
     assert "held-out" in done.reasons
@@ -131,7 +131,7 @@ def test_a_checkout_on_the_worker_lends_its_ignored_files(project, cluster, tmp_
     (tmp_path / "other").mkdir()
     checkout = Project(tmp_path / "other")
     checkout.write({"local_data": "x"})
-    cluster.hire(["far"], "--engine", f"cmd:{FIX}", "--project", checkout.root)
+    cluster.start_workers(["far"], "--engine", f"cmd:{FIX}", "--project", checkout.root)
     project.commit({"more.txt": "so that there is history to cut off"})
     project.git("clone", "-q", "--depth=1", f"file://{project.root}", str(tmp_path / "shallow"))
     project.cwd = tmp_path / "shallow"
@@ -140,7 +140,7 @@ def test_a_checkout_on_the_worker_lends_its_ignored_files(project, cluster, tmp_
 
 
 def test_kill_cancels_remote_jobs_even_of_a_dead_coordinator(project, cluster):
-    cluster.hire(["far"], "--engine", "cmd:sleep 600")
+    cluster.start_workers(["far"], "--engine", "cmd:sleep 600")
     flags = ["--engine", "cmd:sleep 600", "--check", CHECK, "--json", *cluster.flags]
     running = project.start("run", "Wait.", *flags)
     wait_for(cluster.sleepers)
@@ -159,7 +159,7 @@ def test_kill_cancels_remote_jobs_even_of_a_dead_coordinator(project, cluster):
 
 def test_a_race_calls_its_loser_back(project, cluster, provider):
     model = provider(lambda _: wait_for(cluster.sleepers) and FIXES, say("Done."))
-    cluster.hire(["far"], "--engine", "cmd:sleep 600", *MODEL, env=model.env)
+    cluster.start_workers(["far"], "--engine", "cmd:sleep 600", *MODEL, env=model.env)
     done = project.run("sleep 600", *MODEL, "--race", 2, *cluster.flags, attempts=2)
     assert done.outcome == ("proven", 0), done
     assert "far was stopped" in cluster.log("far")
@@ -169,13 +169,13 @@ def test_a_race_calls_its_loser_back(project, cluster, provider):
 def test_a_stopped_worker_hands_its_job_on_with_the_work_so_far(project, cluster):
     agent = f"echo half >> work.txt; grep interrupted; sleep ${{NAP:-0}}\n{FIX}"
     settings = {"settings.yaml": "engine_options: {cmd: {env: [NAP]}}"}
-    cluster.hire(["slow"], "--engine", f"cmd:{agent}", env={"NAP": "600"}, files=settings)
+    cluster.start_workers(["slow"], "--engine", f"cmd:{agent}", env={"NAP": "600"}, files=settings)
     running = project.start("run", "Fix it.", "--check", CHECK, "--json", *cluster.flags)
     wait_for(cluster.sleepers)
     cluster.workers["slow"].send_signal(signal.SIGINT)
     assert cluster.workers["slow"].wait(60) == 0
     assert "slow was stopped" in printed(running, "No worker serves")
-    cluster.hire(["quick"], "--engine", f"cmd:{agent}")
+    cluster.start_workers(["quick"], "--engine", f"cmd:{agent}")
     done = project.finish(running)
     assert done.outcome == ("proven", 0), done
     assert project.git("show", f"{done['branch']}:work.txt") == "half\nhalf"
@@ -184,7 +184,7 @@ def test_a_stopped_worker_hands_its_job_on_with_the_work_so_far(project, cluster
 
 def test_a_turn_is_kept_when_its_proof_is_killed(project, cluster, provider):
     model = provider(FIXES, say("Done."))
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     check = f"! grep -q -- '- 1' stats.py || sleep 600; {CHECK}"
     running = project.start("run", "Fix it.", *MODEL, "--check", check, "--json", *cluster.flags)
     wait_for(cluster.sleepers)
@@ -199,7 +199,7 @@ def test_a_turn_is_kept_when_its_proof_is_killed(project, cluster, provider):
 def test_a_result_outlasts_a_remote_that_fails(project, cluster, provider):
     (way := cluster.folder / "way").symlink_to(cluster.remote)
     model = provider(FIXES, lambda _: way.unlink() or say("Done."))
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     flags = ["--cluster", cluster.server.address, "--remote", f"file://{way}", "--json"]
     paused = project.truefleet("run", "Fix it.", *MODEL, "--check", CHECK, *flags)
     assert paused.outcome == ("paused", 3) and "git failed with the remote" in paused.reasons
@@ -214,7 +214,7 @@ def test_a_result_that_came_while_the_run_was_dead_outlasts_kill(project, cluste
     died = threading.Event()
     model = provider(FIXES, lambda _: died.wait(300) and say("Done."), FIXES, say("Done again."))
     free = {"settings.yaml": "engine_options: {openai: {privacy: local}}"}  # so that it waits for no allowance
-    cluster.hire(["far"], *MODEL, env=model.env, files=free)
+    cluster.start_workers(["far"], *MODEL, env=model.env, files=free)
     running = project.start("run", "Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags)
     wait_for(lambda: len(model.requests) == 2)
     running.kill()
@@ -231,10 +231,10 @@ def test_a_result_that_came_while_the_run_was_dead_outlasts_kill(project, cluste
 
 def test_a_worker_without_a_login_gives_way_to_one_that_has_it(project, cluster, provider):
     def refuse(_):
-        cluster.hire(["good"], *MODEL, env=provider(FIXES, say("Done.")).env)
+        cluster.start_workers(["good"], *MODEL, env=provider(FIXES, say("Done.")).env)
         return fail(401)
 
-    cluster.hire(["bad"], *MODEL, env=provider(refuse).env)
+    cluster.start_workers(["bad"], *MODEL, env=provider(refuse).env)
     done = project.truefleet("run", "Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags)
     assert done.outcome == ("proven", 0), done
     assert "goes to another worker: On bad" in done.err
@@ -246,7 +246,7 @@ def test_a_worker_holds_its_own_rules_and_caps(project, cluster, provider):
         "settings.yaml": "prices: {'openai:m': {input: 0, output: 1000}}\nengine_options: {openai: {monthly_usd: 0.3}}",
         "governance.yaml": "rules: [{name: no-shell, action: deny, tools: [shell_run]}]",
     }
-    cluster.hire(["far"], *MODEL, env=model.env, files=files)
+    cluster.start_workers(["far"], *MODEL, env=model.env, files=files)
     done = project.truefleet("run", "Fix it.", *MODEL, "--check", CHECK, "--budget", 100, "--json", *cluster.flags)
     assert done.outcome == ("paused", 3), done
     assert "On far" in done.reasons and "this month's cap" in done.reasons
@@ -256,7 +256,7 @@ def test_a_worker_holds_its_own_rules_and_caps(project, cluster, provider):
 
 def test_the_runs_own_monthly_and_token_caps_hold_on_a_worker(project, cluster, provider):
     model = provider(default=browse)
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     project.settings("prices: {'openai:m': {input: 0, output: 1000}}\nengine_options: {openai: {monthly_usd: 0.3}}")
     flags = ["Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags]
     assert "limit of 500 tokens" in project.truefleet("run", *flags, "--max-tokens", 500).reasons
@@ -268,7 +268,7 @@ def test_the_runs_own_monthly_and_token_caps_hold_on_a_worker(project, cluster, 
 
 def test_a_job_that_paused_for_approval_goes_on_where_it_stopped(project, cluster, provider):
     model = provider(call("shell_run", command="echo once >> log.txt"), FIXES, say("Done."))
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     project.home.mkdir(parents=True)
     (project.home / "governance.yaml").write_text("rules: [{name: mine, action: ask, tools: [write_file]}]")
     paused = project.truefleet("run", "Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags)
@@ -284,12 +284,12 @@ def test_a_job_that_paused_for_approval_goes_on_where_it_stopped(project, cluste
 
 
 def test_sensitivity_decides_which_workers_get_a_job(project, cluster):
-    cluster.hire(["rented"], "--engine", f"cmd:{FIX}", "--sensitivity", "low")
+    cluster.start_workers(["rented"], "--engine", f"cmd:{FIX}", "--sensitivity", "low")
     refused = project.run(FIX, *cluster.flags)
     assert refused.code == 2 and "trusted with low sensitivity" in refused.err
     assert "--allow-network" in project.run(FIX, *cluster.flags, "--sensitivity", "low", "--allow-network").err
     assert project.run(FIX, *cluster.flags, "--sensitivity", "low").outcome == ("proven", 0)
-    cluster.hire(["own"], "--engine", f"cmd:{FIX}")
+    cluster.start_workers(["own"], "--engine", f"cmd:{FIX}")
     parts = ["--mode", "fanout", "--subtasks", json.dumps(list("abcdef"))]
     project.truefleet("fuse", *parts, "--engine", f"cmd:{FIX}", *cluster.flags)
     assert (cluster.log("rented").count(": done"), cluster.log("own").count(": done")) == (1, 6)
@@ -298,7 +298,7 @@ def test_sensitivity_decides_which_workers_get_a_job(project, cluster):
 def test_a_wrong_key_version_namespace_or_remote_is_an_error(project, cluster, tmp_path):
     (site := tmp_path / "site").mkdir()
     (site / "sitecustomize.py").write_text("import truefleet.core.version as v\nv.VERSION = '9.9'\n")
-    cluster.hire(["far"], "--engine", f"cmd:{FIX}")
+    cluster.start_workers(["far"], "--engine", f"cmd:{FIX}")
     env = project.env
     for change, words in [
         ({"TRUEFLEET_CLUSTER_KEY": "another key, long enough"}, "have another TRUEFLEET_CLUSTER_KEY"),
@@ -329,7 +329,7 @@ def test_a_job_outlives_a_restart_of_the_server(project, provider, tmp_path):
     model = provider(lambda _: is_back.wait(300) and FIXES, default=say("Done."))
     with Cluster(server, project) as cluster:
         with server:
-            cluster.hire(["far"], *MODEL, env=model.env)
+            cluster.start_workers(["far"], *MODEL, env=model.env)
             running = project.start("run", "Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags)
             wait_for(lambda: model.requests)
         with server:

@@ -27,8 +27,8 @@ def test_each_agent_works_on_its_own_machine_and_notes_travel(project, cluster, 
     planner = provider(notes + call("write_file", path="PLAN.md", content="Average the middle.\n"), say("Planned."))
     work = call("write_file", path="stats.py", content=FIXED) + call("shell_run", command=CHECK)
     developer = provider(call("chatroom_read") + call("read_file", path="PLAN.md"), work, say("Built."))
-    cluster.hire(["one"], "--engine", "openai:planner", env=planner.env)
-    cluster.hire(["two"], "--engine", "openai:developer", env=developer.env)
+    cluster.start_workers(["one"], "--engine", "openai:planner", env=planner.env)
+    cluster.start_workers(["two"], "--engine", "openai:developer", env=developer.env)
     done = project.truefleet(
         "run", "Fix median().", "-c", "team.yaml", "--yes", "--check", CHECK, "--json", *cluster.flags
     )
@@ -57,7 +57,7 @@ def test_gates_hold_on_what_was_done_elsewhere(project, cluster, provider):
             "Reviewer": [test, f"{JUDGEMENT}APPROVED"],
         }
     )
-    cluster.hire(["far"], "--engine", "openai:m", env=provider(default=script).env)
+    cluster.start_workers(["far"], "--engine", "openai:m", env=provider(default=script).env)
     done = project.truefleet("run", "Fix median().", "-c", path, "--engine", "openai:m", "--json", *cluster.flags)
     assert done.outcome == ("proven", 0), done
     assert script.is_used_up

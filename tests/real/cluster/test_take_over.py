@@ -52,7 +52,7 @@ def test_no_job_is_lost_or_merged_twice_and_the_cap_holds(project, cluster, prov
     meter = Meter()
     for name in WORKERS:
         env = provider(default=meter.on(name)).env
-        cluster.hire([name], "--engine", "openai:m", "--slots", 2, env=env, files=SETTINGS)
+        cluster.start_workers([name], "--engine", "openai:m", "--slots", 2, env=env, files=SETTINGS)
     parts = json.dumps([f"Write part {number}." for number in range(JOBS)])
     flags = ["--engine", "openai:m", "--check", CHECK, "--budget", 2.2, "--json", *cluster.flags]
     first = project.start("fuse", "--write", "--mode", "fanout", "--subtasks", parts, *flags)

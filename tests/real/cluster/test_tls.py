@@ -36,7 +36,7 @@ def test_mutual_tls_and_an_api_key(project, cluster, tmp_path):
             "TEMPORAL_TLS_CLIENT_KEY_PATH": str(key),
         }
         project.env |= secured
-        cluster.hire(["far"], "--engine", f"cmd:{FIX}", env=secured)
+        cluster.start_workers(["far"], "--engine", f"cmd:{FIX}", env=secured)
         assert project.run(FIX, *cluster.flags).outcome == ("proven", 0)
         assert "Bearer dummy-api-key" in log.read_text()
         cluster.workers["far"].terminate()

@@ -24,13 +24,13 @@ def test_a_job_goes_only_to_a_worker_that_has_its_mcp_server(project, cluster, p
     project.settings(settings(tmp_path / "near.jsonl"))
     project.commit({"sub/README": "The owner works in this folder."})
     model = provider(call("peer__echo", text="hello"), say("It echoes."))
-    cluster.hire(["bare"], *MODEL, "--engine", f"cmd:{FIX}", env=model.env)
+    cluster.start_workers(["bare"], *MODEL, "--engine", f"cmd:{FIX}", env=model.env)
     assert project.run(FIX, *cluster.flags).outcome == ("proven", 0)  # neither it nor its proof uses the server
     project.cwd = project.root / "sub"
     flags = ["--mode", "fanout", "--subtasks", '["Try it."]', *MODEL, "--json", *cluster.flags]
     refused = project.truefleet("fuse", *flags)
     assert refused.code == 2 and "do not have the MCP server peer" in refused.err, refused
-    cluster.hire(["fitted"], *MODEL, env=model.env, files={"settings.yaml": settings(tmp_path / "far.jsonl")})
+    cluster.start_workers(["fitted"], *MODEL, env=model.env, files={"settings.yaml": settings(tmp_path / "far.jsonl")})
     done = project.truefleet("fuse", *flags)
     assert done.outcome == ("answered", 0), done
     assert results(model.requests[1]) == ["echo got {'text': 'hello'}"]
@@ -43,10 +43,10 @@ def test_a_call_that_a_killed_worker_had_begun_is_not_sent_again(project, cluste
     project.settings(settings)
     sends = call("peer__send", slowly=True)
     model = provider(sends, sends, say("It may have been sent."))
-    cluster.hire(["first"], *MODEL, env=model.env, files={"settings.yaml": settings})
+    cluster.start_workers(["first"], *MODEL, env=model.env, files={"settings.yaml": settings})
     run = project.start("run", "Send it.", *MODEL, "--check", "true", "--attempts", 1, "--json", *cluster.flags)
     wait_for(calls.exists)
-    cluster.hire(["second"], *MODEL, env=model.env, files={"settings.yaml": settings})
+    cluster.start_workers(["second"], *MODEL, env=model.env, files={"settings.yaml": settings})
     cluster.workers["first"].kill()
     project.finish(run)
     assert "its outcome is unknown" in results(model.requests[2])[0]
@@ -64,10 +64,12 @@ def test_a_host_must_be_allowed_by_the_worker_and_its_key_is_scrubbed_there(proj
         Termination={"MaxIterations": 1},
     )
     flags = ["Look.", "-c", path, "--yes", *cluster.flags]
-    cluster.hire(["closed"], *MODEL, env=model.env)
+    cluster.start_workers(["closed"], *MODEL, env=model.env)
     refused = project.truefleet("run", *flags)
     assert refused.code == 2 and "do not have the host 127.0.0.1" in refused.err, refused
-    cluster.hire(["open"], *MODEL, env=model.env, files={"governance.yaml": "hosts: [127.0.0.1]\nprivate_hosts: true"})
+    cluster.start_workers(
+        ["open"], *MODEL, env=model.env, files={"governance.yaml": "hosts: [127.0.0.1]\nprivate_hosts: true"}
+    )
     project.truefleet("run", *flags)
     assert "You showed [[SECRET" in results(model.requests[1])[0]
     assert key not in json.dumps(model.requests)
@@ -79,11 +81,11 @@ def test_a_sub_agent_works_beside_its_agent_and_on_the_same_bill(project, cluste
     flags = ["Fix median().", "-c", path, "--yes", "--check", CHECK, "--budget", 9, "--json", *cluster.flags]
     asks, reads = call("sub_agent_locate", target="median"), call("read_file", path="stats.py")
     model = provider(asks, reads, say("In stats.py."), FIXES, say("Fixed."))
-    cluster.hire(["single"], *MODEL, env=model.env)
+    cluster.start_workers(["single"], *MODEL, env=model.env)
     refused = project.truefleet("run", *flags)
     assert refused.code == 2 and "sub-agent's engine openai:small" in refused.err, refused
     prices = "prices: {'openai:m': {input: 10, output: 50}, 'openai:small': {input: 1, output: 5}}"
-    cluster.hire(["both"], *MODEL, "--engine", "openai:small", env=model.env, files={"settings.yaml": prices})
+    cluster.start_workers(["both"], *MODEL, "--engine", "openai:small", env=model.env, files={"settings.yaml": prices})
     done = project.truefleet("run", *flags)
     assert done.outcome == ("proven", 0), done
     assert [each["model"] for each in model.requests] == ["m", "small", "small", "m", "m"]
@@ -108,7 +110,7 @@ def test_knowledge_tools_answer_as_they_do_at_home(project, cluster, provider):
     asks = call("decision_search") + call("objective_list") + call("skill_load", skill="tidy")
     model = provider(*[asks + call("graph_search", query="median"), say("Seen.")] * 2)
     flags = ["--mode", "fanout", "--subtasks", '["Look."]', *MODEL]
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     knows("fuse", *flags, *cluster.flags)
     project.env |= model.env
     knows("fuse", *flags)

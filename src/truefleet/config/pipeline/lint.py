@@ -21,7 +21,7 @@ from truefleet.core.pipeline.io_settings import LogKeys
 from truefleet.core.pipeline.routing import Guarded
 from truefleet.engines.resolve import pool_of
 from truefleet.flows.pipeline.graph import END, Graph
-from truefleet.flows.pipeline.member_permissions import may_edit, plugins_of, powers_of
+from truefleet.flows.pipeline.member_permissions import may_edit, plugins_of, tool_kinds_of
 
 if TYPE_CHECKING:
     from truefleet.flows.pipeline.evidence import Evidence
@@ -59,7 +59,7 @@ def review(loaded: Loaded, options: Options) -> Review:
     graph = Graph(spec)
     engines = {each.name: each.model.engine if each.model and options.pins else () for each in spec.agents}
     errors = [
-        *_impassable_gates(graph, engines),
+        *_gates_nobody_can_pass(graph, engines),
         *(each for m in spec.agents for each in unenforceable(m, engines[m.name])),
     ]
     notices = [*loaded.notices, *_notices(spec, engines)]
@@ -81,7 +81,7 @@ def unenforceable(member: Member, engines: tuple[str, ...]) -> Iterator[str]:
         yield f"{member.at}: {worker} runs its own tools, so {member.name}'s {limits[0]} cannot be enforced. {remedy}."
 
 
-def _impassable_gates(graph: Graph, engines: dict[str, tuple[str, ...]]) -> Iterator[str]:
+def _gates_nobody_can_pass(graph: Graph, engines: dict[str, tuple[str, ...]]) -> Iterator[str]:
     spec = graph.spec
     tools_by_agent = {}
     for member in spec.agents:
@@ -90,7 +90,7 @@ def _impassable_gates(graph: Graph, engines: dict[str, tuple[str, ...]]) -> Iter
         )
         is_worker = any(map(acts_alone, engines[member.name])) and member.function_choice != "none"
         tools_by_agent[member.name] = (
-            WRITE_TOOLS | SHELL_TOOLS if (has_all_tools and may_edit(member)) or is_worker else powers_of(member)
+            WRITE_TOOLS | SHELL_TOOLS if (has_all_tools and may_edit(member)) or is_worker else tool_kinds_of(member)
         )
     contracts = {each.name: [required.type for required in each.requires] for each in spec.contracts}
     guards = {id(edge.guard): edge.guard for edge in graph.edges}.values()  # one route can lead from several agents
@@ -168,7 +168,7 @@ def _notices(spec: Orchestration, engines: dict[str, tuple[str, ...]]) -> Iterat
         model, own = member.model or ModelKeys(), engines[member.name]
         if member.context is not None and member.context_window:
             yield f"{member.at}: ContextWindow does nothing for {member.name}, whose Context replaces its history."
-        if (member.sub_agent_model or member.sub_agent_plugins) and not powers_of(member) & {"sub_agent_explore"}:
+        if (member.sub_agent_model or member.sub_agent_plugins) and not tool_kinds_of(member) & {"sub_agent_explore"}:
             yield f"{member.at}: SubAgentModel and SubAgentPlugins do nothing without the plugin SubAgent."
         if remote := re.search(r"\bgit_(push|pull)\b", member.instructions):
             yield f"{member.at}: there is no {remote[0]}, as an agent's copy has no remote. Push the run's branch."

@@ -20,7 +20,7 @@ from truefleet.core.home import state_dir
 from truefleet.core.options import EngineOptions, Tier
 from truefleet.core.threads import offload
 from truefleet.engines.acp.agents import KNOWN_AGENTS, AgentProfile
-from truefleet.engines.acp.home import carry
+from truefleet.engines.acp.home import copy_home
 from truefleet.engines.acp.stream import AcpStream
 from truefleet.engines.base import Charged, Job, Listener, Outcome, Worker
 from truefleet.engines.cli_errors import notice_in
@@ -145,7 +145,7 @@ class AcpAgent(Worker):
         try:
             furnish_home(home, is_layered=bool(room.mounted_at))
             ours += [*(path.relative_to(home) for path in home.iterdir()), Path(_NOTES)]
-            await offload(lambda: carry(session.files, home, ours))
+            await offload(lambda: copy_home(session.files, home, ours))
             for path in copied:
                 replace_file(home / path.relative_to(user_home), path.read_bytes())
             login = self._shared_login(home)
@@ -162,7 +162,7 @@ class AcpAgent(Worker):
                 yield replace(room, env=env, read=read, hosts=hosts, admit=login.admit if login else None), home
         finally:
             if stream.replied.is_set():
-                carry(home, session.files, ours)
+                copy_home(home, session.files, ours)
                 replace_file(notes, msgspec.json.encode(_Notes(folder.name, stream.total_usd)))
                 session.keep(stream.session)
             discard(folder)

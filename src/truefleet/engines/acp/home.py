@@ -11,7 +11,7 @@ _CACHES = (".cache", ".npm", ".cargo", ".gradle", ".m2", "Caches", "node_modules
 _LARGEST_FILE = 64 << 20
 
 
-def carry(source: Path, target: Path, left_out: Collection[Path] = ()) -> None:
+def copy_home(source: Path, target: Path, left_out: Collection[Path] = ()) -> None:
     """Copy the regular files under `source`, except caches. No link is followed, on either side."""
     for name in regular_files(source):
         copy = target / name

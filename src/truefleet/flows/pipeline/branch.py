@@ -101,7 +101,7 @@ class Branch:
         self.notes: list[str] = []  # for the next turn
         self.done: list[TurnRecord] = []  # turns whose hand-off passed
         self.tokens: Counter[str] = Counter()  # each agent's input since the last compaction
-        self.strikes: Counter[str] = Counter()  # each node's bad turns in a row
+        self.bad_turns: Counter[str] = Counter()  # each node's bad turns in a row
         self.taken: Counter[tuple[str, str, str]] = Counter()  # each edge's uses
 
     def add(self, entry: TurnRecord) -> None:

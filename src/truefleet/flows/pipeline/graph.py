@@ -32,7 +32,7 @@ class GraphEdge(Struct, frozen=True):
     condition: Condition | None = None
     guard: Guarded = Guarded()
     rounds: int = 0  # reaching it this many times refutes the run
-    is_stray: bool = False  # taking it counts as a bad turn
+    is_fallback: bool = False  # taking it counts as a bad turn
 
     @property
     def trigger(self) -> str:
@@ -154,7 +154,7 @@ class Graph:
             is_end = route.agent == name and (name in route.source_agents or route in own) and not self.endings
             yield GraphEdge(name, END if is_end else route.agent, route.keyword, route.condition, route)
         if self.mode == "keyword" and all(route.keyword for route in routes):
-            yield GraphEdge(name, default, is_stray=bool(routes))
+            yield GraphEdge(name, default, is_fallback=bool(routes))
 
     def _stages(self) -> str:
         adversarial = self.spec.selection.adversarial
@@ -175,7 +175,7 @@ class Graph:
 
     def drawn_edges(self) -> list[tuple[str, str, str]]:
         """Return each edge as (from, to, label), including every edge to the end."""
-        drawn = [(edge.source, self.destination(edge), edge.label) for edge in self.edges if not edge.is_stray]
+        drawn = [(edge.source, self.destination(edge), edge.label) for edge in self.edges if not edge.is_fallback]
         for node in self.nodes.values():
             labels = [[each.keyword or each.pattern, *each.validators] for each in self.open_endings(node)]
             drawn += [(node.id, END, " · ".join(each)) for each in ([node.validators] if node.is_terminal else labels)]

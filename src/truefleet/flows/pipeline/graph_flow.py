@@ -14,7 +14,7 @@ from truefleet.flows.pipeline.graph import END, GraphEdge, GraphNode
 from truefleet.flows.pipeline.handoff_checks import DeadEnd, PipelineStopped
 from truefleet.flows.pipeline.node import skips_terminal_node, visit
 from truefleet.flows.pipeline.team import Team
-from truefleet.flows.subtask_scheduler import scatter
+from truefleet.flows.subtask_scheduler import run_concurrently
 from truefleet.workspace.diff import Diff
 from truefleet.workspace.merge import merged_tree
 
@@ -102,7 +102,7 @@ async def _fan_out(team: Team, branch: Branch, edges: Sequence[GraphEdge], outer
         except PipelineStopped as stop:  # let the others finish, so that a resumed run finds the same state
             stops[part.index] = stop
 
-    await scatter(
+    await run_concurrently(
         [Subtask(at, edge.target, "", "", ()) for at, edge in enumerate(edges)], work, run.options.concurrency
     )
     base, following = branch.tree, next((name for name in reversed(until) if name in reached.values()), join)

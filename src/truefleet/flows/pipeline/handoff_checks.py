@@ -19,7 +19,7 @@ from truefleet.flows.pipeline.team import Team
 
 Check = Callable[[Evidence], Awaitable[str]]
 Trouble = Literal["missing", "conflicting", "no progress", "no signal"]
-DEFAULT_STRIKES = 3
+DEFAULT_MAX_BAD_TURNS = 3
 
 
 class PipelineStopped(Exception):
@@ -95,16 +95,16 @@ def bulleted(problems: Sequence[str]) -> str:
     return "\n".join(f"- {problem}" for problem in problems)
 
 
-def ruling(team: Team, trouble: Trouble, strikes: int) -> Literal["again", "stop", "ask", "skip"]:
-    """Decide what happens after `strikes` bad turns in a row."""
+def next_action(team: Team, trouble: Trouble, bad_turns: int) -> Literal["again", "stop", "ask", "skip"]:
+    """Decide what happens after `bad_turns` bad turns in a row."""
     rules, graph = team.spec.failure_handling, team.spec.selection.graph
     by_kind = {"missing": rules.missing_evidence, "conflicting": rules.conflicting_evidence}
     rule = by_kind.get(trouble, rules.no_progress)
     is_silent = trouble == "no signal"
     backstop = rules.max_consecutive_turns_without_signal if is_silent else rules.max_consecutive_contract_failures
-    rule = rule or Handling(threshold=(graph and graph.max_retries) or DEFAULT_STRIKES)
-    if rule.action == "Skip" and not is_silent and strikes >= rule.threshold:
+    rule = rule or Handling(threshold=(graph and graph.max_retries) or DEFAULT_MAX_BAD_TURNS)
+    if rule.action == "Skip" and not is_silent and bad_turns >= rule.threshold:
         return "skip"
-    if strikes >= rule.threshold * team.tries and not (backstop and rule.action == "Reinstruct"):
+    if bad_turns >= rule.threshold * team.tries and not (backstop and rule.action == "Reinstruct"):
         return "stop"
-    return "ask" if backstop and not strikes % backstop else "again"
+    return "ask" if backstop and not bad_turns % backstop else "again"

@@ -29,8 +29,8 @@ class Choice(Struct, frozen=True):
         return self.edges[0].trigger if self.edges else ""
 
     @property
-    def is_stray(self) -> bool:
-        return any(edge.is_stray for edge in self.edges)
+    def is_fallback(self) -> bool:
+        return any(edge.is_fallback for edge in self.edges)
 
 
 def lines_of(entry: TurnRecord) -> list[str]:
@@ -93,7 +93,7 @@ def _requested_route(graph: Graph, node: GraphNode, entry: TurnRecord) -> Choice
     if met := _edges_meeting_condition([edge for edge in edges if edge.condition], entry.turn.answer):
         return Choice(met)
     endings = [each for each in graph.open_endings(node) if any(matches(each, word) for word in words)]
-    plain = [edge for edge in edges if not edge.trigger and not (endings and edge.is_stray)]
+    plain = [edge for edge in edges if not edge.trigger and not (endings and edge.is_fallback)]
     return Choice(plain, endings) if plain or endings else Choice(problem=NO_EDGE)
 
 

@@ -15,7 +15,7 @@ from truefleet.flows.pipeline import agent_prompt
 from truefleet.flows.pipeline.branch import Branch
 from truefleet.flows.pipeline.evidence import NodeEntry
 from truefleet.flows.pipeline.graph import MANAGER
-from truefleet.flows.pipeline.handoff_checks import DeadEnd, PipelineStopped, examine, ruling
+from truefleet.flows.pipeline.handoff_checks import DeadEnd, PipelineStopped, examine, next_action
 from truefleet.flows.pipeline.keywords import Choice
 from truefleet.flows.pipeline.node import gate_of, note, visit
 from truefleet.flows.pipeline.team import Team
@@ -132,12 +132,12 @@ class Manager:
             await note(team, Gated(f"manager/{self.rounds}", MANAGER, DONE, gate.names, found.problems))
         if not found.problems:
             return True
-        branch.strikes[MANAGER] += 1
-        match ruling(team, "conflicting" if found.is_contradiction else "missing", branch.strikes[MANAGER]):
+        branch.bad_turns[MANAGER] += 1
+        match next_action(team, "conflicting" if found.is_contradiction else "missing", branch.bad_turns[MANAGER]):
             case "ask":
                 self.run.steps.pause(f"manager/{self.rounds}/stuck", found.problems)
             case "stop" | "skip" as rule:  # `Skip` keeps its threshold when the run is resumed
-                why = f"The manager called it done {branch.strikes[MANAGER]} times"
+                why = f"The manager called it done {branch.bad_turns[MANAGER]} times"
                 raise (PipelineStopped if rule == "stop" else DeadEnd)("refuted", *found.problems, why)
         branch.notes = ["\n".join(["The task is not done:", *found.problems, clip(found.details, 8000)])]
         return False

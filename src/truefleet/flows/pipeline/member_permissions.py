@@ -35,36 +35,36 @@ def _is_in_ring_3(member: Member) -> bool:
     return member.trust_score is not None and ring_of(member.trust_score) == 3
 
 
-def powers_of(member: Member) -> set[str]:
+def tool_kinds_of(member: Member) -> set[str]:
     """Return the names and kinds of a member's built-in tools. An MCP server counts as `mcp`."""
-    powers, is_reader = set(), _is_in_ring_3(member)
+    kinds, is_reader = set(), _is_in_ring_3(member)
     for name, allowed in plugins_of(member).items():
         tools = granted(tools_of(name), allowed) if name in registry.BUILT_IN["tools"] else ()
-        powers |= {
+        kinds |= {
             tag
             for tool in tools
             if not is_reader or tool.effect == "read" or tool.is_for_readers
             for tag in tags_of(tool)
         }
-        powers |= {"mcp"} if name not in registry.BUILT_IN["tools"] and not is_reader else set()
-    return powers
+        kinds |= {"mcp"} if name not in registry.BUILT_IN["tools"] and not is_reader else set()
+    return kinds
 
 
 def may_edit(member: Member) -> bool:
     """Return whether a member's changes to the project are kept. This also applies to a coding CLI."""
     if member.function_choice == "none" or _is_in_ring_3(member):
         return False
-    powers = powers_of(member)
+    kinds = tool_kinds_of(member)
     if member.plugins is None and not member.capabilities:
         return True
     is_reader = "filesystem" in (member.capabilities or {})
     others = {"shell_run", "shell_run_script", "mcp", "decision_create"}
-    return bool(powers & set(WRITES) or (powers & others and not is_reader))
+    return bool(kinds & set(WRITES) or (kinds & others and not is_reader))
 
 
 def is_writer(member: Member) -> bool:
     """Return whether a member's job is to change the project. MCP tools do not count: they may do anything."""
-    return may_edit(member) and bool(powers_of(member) & {*WRITES, "shell_run", "shell_run_script"})
+    return may_edit(member) and bool(tool_kinds_of(member) & {*WRITES, "shell_run", "shell_run_script"})
 
 
 def tuned(config: AgentConfig, model: ModelKeys | None) -> AgentConfig:

@@ -8,7 +8,14 @@ from truefleet.core.text import clip
 from truefleet.flows.pipeline.branch import Branch, BranchFindings, TurnRecord
 from truefleet.flows.pipeline.evidence import NodeEntry
 from truefleet.flows.pipeline.graph import END, GraphNode
-from truefleet.flows.pipeline.handoff_checks import HandoffChecks, PipelineStopped, Trouble, bulleted, examine, ruling
+from truefleet.flows.pipeline.handoff_checks import (
+    HandoffChecks,
+    PipelineStopped,
+    Trouble,
+    bulleted,
+    examine,
+    next_action,
+)
 from truefleet.flows.pipeline.keywords import NO_EDGE, Choice, choose, is_blocked, lines_of
 from truefleet.flows.pipeline.team import Team
 from truefleet.flows.pipeline.turn import take_turn
@@ -47,10 +54,10 @@ async def visit(team: Team, branch: Branch, node: GraphNode, *, may_end: bool = 
             await note(team, Gated(entry.key, node.id, choice.signal, names, found.problems))
         is_idle = entry.changes.tree == before and not entry.commands
         if not found.problems or await _refuse(team, branch, node, entry, choice, found, is_idle):
-            branch.strikes[node.id], entry.signal = 0, choice.signal
+            branch.bad_turns[node.id], entry.signal = 0, choice.signal
             branch.done.append(entry)
             return choice
-        if choice.is_stray and choice.edges[0].target != node.id:
+        if choice.is_fallback and choice.edges[0].target != node.id:
             return choice
         problems = bulleted(found.problems)
         branch.notes.append(prompt("team_refused", problems=problems, details=clip(found.details, 12_000)))
@@ -67,7 +74,7 @@ async def _hand_off(
     else:
         choices = choose(team.graph, node, entry, may_end=may_end)
     for choice in choices:
-        if choice.problem or choice.is_stray:
+        if choice.problem or choice.is_fallback:
             return choice, BranchFindings((choice.problem or NO_EDGE,))
         if not (found := await examine(team, branch, since, gate_of(team, node, choice))).problems:
             return choice, found
@@ -131,14 +138,14 @@ async def _refuse(
     team: Team, branch: Branch, node: GraphNode, entry: TurnRecord, choice: Choice, found: BranchFindings, is_idle: bool
 ) -> bool:
     """Count a refused hand-off, and return whether it goes through anyway."""
-    strikes = branch.strikes[node.id] = branch.strikes[node.id] + 1
+    bad_turns = branch.bad_turns[node.id] = branch.bad_turns[node.id] + 1
     trouble: Trouble = "conflicting" if found.is_contradiction else "missing"
-    if choice.problem or choice.is_stray:
+    if choice.problem or choice.is_fallback:
         trouble = "no signal"
-    elif is_idle and strikes > 1:
+    elif is_idle and bad_turns > 1:
         trouble = "no progress"
-    stuck = f"{node.agent} had {strikes} bad turn{'s' * (strikes > 1)} in a row"
-    match ruling(team, trouble, strikes):
+    stuck = f"{node.agent} had {bad_turns} bad turn{'s' * (bad_turns > 1)} in a row"
+    match next_action(team, trouble, bad_turns):
         case "stop":
             raise PipelineStopped("failed" if trouble == "no signal" else "refuted", *found.problems, stuck)
         case "ask":
@@ -147,7 +154,7 @@ async def _refuse(
             team.remarks.append(f"A gate after {node.agent} was skipped, as FailureHandling says: {found.problems[0]}")
             return True
     helper = next((edge.guard.recovery_agent for edge in choice.edges if edge.guard.recovery_agent), "")
-    if helper and strikes == RECOVERY_AFTER:
+    if helper and bad_turns == RECOVERY_AFTER:
         question = prompt("team_recovery", agent=node.agent, problems=bulleted(found.problems))
         advice = await _advice(team, branch, helper, question)
         branch.notes.append(f"{helper} advises: {clip(advice.turn.answer, 4000)}")

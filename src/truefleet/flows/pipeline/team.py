@@ -86,7 +86,7 @@ class Team:
         is_as_left = bool(last and last.turn.tree == tree and not last.checked)
         return TurnStart(self.judge.start, tree, last.key if last else "", is_as_left)
 
-    def survey_changes(self, old: str, new: str, is_editor: bool) -> Changes:
+    def classify_changes(self, old: str, new: str, is_editor: bool) -> Changes:
         papers, store = self.papers, self.run.workspace.store
         logs = (papers.state_path, self.spec.validation.change_log_path)
         found = {path: each for each in Diff(store, old, new).changes if (path := papers.short(each.path)) not in logs}

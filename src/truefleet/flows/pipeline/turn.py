@@ -27,14 +27,14 @@ async def take_turn(
     agent, asked, tree = Agent(name, "", team.may_act(name)), "", branch.tree
     if not run.steps.was_finished(f"{key}/turn"):
         agent, asked = _briefed(team, agent, branch, node, notes)
-        tree = team.papers.with_files(tree, agent_prompt.handouts(team, branch, team.members[name]))
+        tree = team.papers.with_files(tree, agent_prompt.logs_to_provide(team, branch, team.members[name]))
         run.steps.journal.add(Entered(key, node.id if node else "", name))
     run.kept.add(branch.lane)
     turn = await run.turn(key, run.engines_by_agent[name], agent, asked, team.turn_start(branch, tree))
     assert turn.tree
     changes, is_editor = Changes(turn.tree), may_edit and team.editors[name] and not (node and node.is_critic)
     if turn.tree != branch.tree:
-        survey = partial(team.survey_changes, branch.tree, turn.tree, is_editor)
+        survey = partial(team.classify_changes, branch.tree, turn.tree, is_editor)
         changes = await run.steps.once(f"{key}/changes", Changes, lambda: offload(survey))
     if changes.discarded:
         branch.notes.append(

@@ -17,11 +17,13 @@ def machine(project, done):
 
 def test_a_worker_of_another_project_hands_the_job_back(project, cluster):
     project.git("init", "-q", "--bare", str(other := cluster.folder / "other.git"))
-    cluster.hire(["theirs"], *ENGINE, "--remote", other)
+    cluster.start_workers(["theirs"], *ENGINE, "--remote", other)
     alone = run(project, cluster, "--check", CHECK)
     assert alone["verdict"] == "paused" and "does not find the run's files" in alone.reasons, alone
     (cluster.folder / "link.git").symlink_to(cluster.remote)
-    cluster.hire(["ours"], *ENGINE, "--remote", f"file://{cluster.folder}/link.git")  # another address of our remote
+    cluster.start_workers(
+        ["ours"], *ENGINE, "--remote", f"file://{cluster.folder}/link.git"
+    )  # another address of our remote
     done = run(project, cluster, "--check", CHECK)
     assert (done["verdict"], machine(project, done)) == ("proven", "ours"), done
 
@@ -30,8 +32,8 @@ def test_a_job_moves_from_a_worker_that_lacks_a_tool(project, cluster):
     (tools := cluster.folder / "able/bin").mkdir(parents=True)
     (tools / "our-runner").write_text(f"#!/bin/sh\nexec {CHECK}\n")
     (tools / "our-runner").chmod(0o755)
-    cluster.hire(["lacking", "lacking2"], *ENGINE)  # two, so that their queue is the least busy
-    cluster.hire(["able"], *ENGINE)
+    cluster.start_workers(["lacking", "lacking2"], *ENGINE)  # two, so that their queue is the least busy
+    cluster.start_workers(["able"], *ENGINE)
     done = run(project, cluster, "--check", "our-runner")
     assert (done["verdict"], machine(project, done), len(done["attempts"])) == ("proven", "able", 1), done
     assert "goes to another worker" in done.err
@@ -48,9 +50,9 @@ def test_the_users_versions_are_preferred_and_others_are_named(project, cluster)
         return install(Project(folder), version)
 
     install(project, "2.0.0")
-    cluster.hire(["old", "old2"], *ENGINE, "--project", checkout("1.0.0"))
+    cluster.start_workers(["old", "old2"], *ENGINE, "--project", checkout("1.0.0"))
     assert "which has left-pad 1.0.0 where you have 2.0.0" in run(project, cluster, "--check", CHECK).reasons
-    cluster.hire(["same"], *ENGINE, "--project", checkout("2.0.0"))
+    cluster.start_workers(["same"], *ENGINE, "--project", checkout("2.0.0"))
     done = run(project, cluster, "--check", CHECK)
     assert machine(project, done) == "same" and "left-pad" not in done.reasons
 
@@ -58,7 +60,7 @@ def test_the_users_versions_are_preferred_and_others_are_named(project, cluster)
 def test_setup_gives_the_agent_its_dependencies_too(project, cluster):
     engine = ("--engine", f"cmd:test -e node_modules/installed && {FIX}")
     project.commit({".truefleet/settings.yaml": "setup: mkdir -p node_modules && touch node_modules/installed\n"})
-    cluster.hire(["one"], *engine)
+    cluster.start_workers(["one"], *engine)
     done = run(project, cluster, "--check", CHECK, "--yes", engine=engine)
     assert (done["verdict"], [each["path"] for each in done["changes"]]) == ("proven", ["stats.py"]), done
 
@@ -68,5 +70,5 @@ def test_a_worker_with_other_messages_is_told_apart_by_its_version(project, clus
     (site / "sitecustomize.py").write_text(
         "import msgspec, truefleet.cluster.messages as m\nm.ReportReply = msgspec.defstruct('ReportReply', ['other'])\n"
     )
-    cluster.hire(["other"], *ENGINE, env={"PYTHONPATH": str(site)})
+    cluster.start_workers(["other"], *ENGINE, env={"PYTHONPATH": str(site)})
     assert "Install the same version everywhere" in run(project, cluster).err

@@ -33,7 +33,7 @@ def test_a_live_job_is_watched_shown_and_steered(project, cluster, provider):
         return say("Nothing to do.")
 
     model = provider(say("Let me look.") + call("read_file", path="stats.py"), last_word, FIXES, say("Fixed."))
-    cluster.hire(["far"], *MODEL, env=model.env, files=PRICES)
+    cluster.start_workers(["far"], *MODEL, env=model.env, files=PRICES)
     running = project.start("run", "Fix it.", *MODEL, "--check", CHECK, "--attempts", 1, "--json", *cluster.flags)
     run = printed(running, "run ").split()[-1]
     watching = project.start("watch", run, "--json")
@@ -55,7 +55,7 @@ def test_a_live_job_is_watched_shown_and_steered(project, cluster, provider):
 
 def test_a_coding_agent_is_seen_at_work_before_its_bill_comes(project, cluster):
     agent = f"cmd:grep -q Hurry || sleep 600\n{FIX}echo Mended."
-    cluster.hire(["far"], "--engine", agent)
+    cluster.start_workers(["far"], "--engine", agent)
     running = project.start("run", "Fix it.", "--engine", agent, "--check", CHECK, "--json", *cluster.flags)
     run = printed(running, "run ").split()[-1]
     with Dashboard(project) as ui:
@@ -74,7 +74,7 @@ def test_a_long_conversation_comes_home_once_though_the_run_died(project, cluste
     steps = [say(text) + call("grep_file", path="stats.py", pattern=text[:8]) for text in texts]
     model = provider(steps[0], lambda _: died.wait(300) and steps[1], *steps[2:], FIXES, say("Fixed."))
     free = {"settings.yaml": "engine_options: {openai: {privacy: local}}"}  # so that it waits for no allowance
-    cluster.hire(["far"], *MODEL, env=model.env, files=free)
+    cluster.start_workers(["far"], *MODEL, env=model.env, files=free)
     running = project.start("run", "Fix it.", *MODEL, "--check", CHECK, "--json", *cluster.flags)
     printed(running, "run ")
     wait_for(lambda: replies(project))
@@ -94,7 +94,7 @@ def test_a_long_conversation_comes_home_once_though_the_run_died(project, cluste
 
 def test_a_trace_holds_each_call_within_its_agents_turn(project, cluster, provider, collector):  # noqa: F811
     model = provider(call("shell_run", command=f"sleep {2 * REPORT_SECONDS}"), say("Rested."))  # two reports tell of it
-    cluster.hire(["far"], *MODEL, env=model.env)
+    cluster.start_workers(["far"], *MODEL, env=model.env)
     telemetry = {"OtlpEndpoint": collector.url}
     path = write_pipeline(project, Agents=agents("A"), Telemetry=telemetry, Termination={"MaxIterations": 1})
     project.truefleet("run", "Rest.", "-c", path, *MODEL, "--yes", *cluster.flags)
@@ -105,7 +105,7 @@ def test_a_trace_holds_each_call_within_its_agents_turn(project, cluster, provid
 
 
 def test_the_table_of_a_fuse_shows_a_job_at_work(project, cluster):
-    cluster.hire(["far"], "--engine", "cmd:sleep 600")
+    cluster.start_workers(["far"], "--engine", "cmd:sleep 600")
     flags = ["--mode", "fanout", "--subtasks", '["Wait."]', "--engine", "cmd:sleep 600", *cluster.flags]
     near, far = pty.openpty()
     project.env |= {"TERM": "xterm", "COLUMNS": "120"}
