@@ -35,7 +35,7 @@ def test_a_held_out_file_of_the_same_size_and_second_does_not_get_the_old_ones_b
     head, held_out = checkout(tmp_path / "head", a="X = 1", b="X = 2"), checkout(tmp_path / "held", b="X = 3")
     imported(head)
     was = (head.root / "b.py").stat().st_mtime
-    CheckCopy.lay_over(
+    CheckCopy.copy_over_tree(
         SimpleNamespace(copy=head, workspace=SimpleNamespace(project=SimpleNamespace(prefix=Path()))), held_out.root
     )
     os.utime(head.root / "b.py", (was, was))

@@ -171,7 +171,7 @@ class _Lander:
                 continue
             change = record.change
             base = Landed(self.project, tip, record.started).base_of(record) if record.replies else change.base
-            self.store.borrow(change.store, base, change.head)
+            self.store.import_trees(change.store, base, change.head)
             try:
                 merged.append((record, tree := merged_tree(Diff(self.store, base, change.head), tree)))
             except ConflictError as conflict:

@@ -311,7 +311,7 @@ async def _refill_with_setup(copy: Copy, tree: str, label: str, workspace: RunWo
     room = replace(workspace.room(copy), cwd=copy.root)
     for step in await offload(lambda: dependencies.planned(workspace, copy.start, copy.start.tree, room)):
         await dependencies.install(step, room, max(workspace.options.check_seconds, LEAST_SETUP_SECONDS))
-    await offload(lambda: copy.carry_on(tree, label))
+    await offload(lambda: copy.reuse(tree, label))
 
 
 def _verdict(done: JobResult | None) -> Verdict:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from truefleet.workspace.copy import discard
-from truefleet.workspace.sandbox.environment import furnish_home
+from truefleet.workspace.sandbox.environment import create_home
 
 
 class PrivateHome(Struct, frozen=True):
@@ -30,7 +30,7 @@ def private_home(
     folder = Path(tempfile.mkdtemp(prefix=".truefleet-", dir=parent))
     try:
         home, config = folder / "home", folder / "config"  # granted separately, so neither can be swapped for a link
-        furnish_home(home, is_layered=is_layered)
+        create_home(home, is_layered=is_layered)
         link(home / name, config)
         yield PrivateHome(home, config, link_matching(own, settings, config))
     finally:

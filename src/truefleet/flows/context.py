@@ -245,7 +245,7 @@ class RunContext:
             if (held := copy.label) != label:
                 self.steps.journal.commit()  # record the copy's contents before they are replaced
                 if origin and origin.follows and f"{held}/".startswith(f"{origin.follows}/"):
-                    await offload(lambda: copy.carry_on(None if origin.is_as_left else origin.tree, label))
+                    await offload(lambda: copy.reuse(None if origin.is_as_left else origin.tree, label))
                 else:
                     await self.refill(copy, origin.tree if origin else start.tree, label)
                 if origin:

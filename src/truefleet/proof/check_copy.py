@@ -77,13 +77,13 @@ class CheckCopy:
         error = await self._install_planned(tree) if install else ""
         if self._generated and not install:
             await self._add_generated(tree, self._generated)
-        await offload(self.copy.furnish)
+        await offload(self.copy.add_ignored_files)
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
             step = dependencies.build_tools(self.workspace, self.start, self.room, wanted, self._builder.tools)
             with contextlib.suppress(Paused):  # keep the build's failure; the checks may not need the build
                 await self._install(tree, [step])
-            await offload(self.copy.furnish)
+            await offload(self.copy.add_ignored_files)
             await self.build()
         await offload(lambda: self.bytecode.seed(self.room))
         return error
@@ -127,7 +127,7 @@ class CheckCopy:
         """Return the tree's files that commands have changed or removed."""
         return await offload(lambda: self.copy.git.fields("ls-files", "-z", "--modified"))
 
-    def lay_over(self, folder: Path) -> list[str]:
+    def copy_over_tree(self, folder: Path) -> list[str]:
         """Copy a folder's files over the tree, and return their paths."""
         paths = []
         for source in (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts):

@@ -76,5 +76,5 @@ class Holdout:
 
     async def _run(self, stage: Stage, tree: str) -> Runs:
         await self.state.check_copy.check_out(tree)
-        self.files = await offload(lambda: self.state.check_copy.lay_over(self.folder))
+        self.files = await offload(lambda: self.state.check_copy.copy_over_tree(self.folder))
         return await self.state.record(stage, tree)

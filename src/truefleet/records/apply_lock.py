@@ -70,7 +70,7 @@ def _finish_pending(project: Project) -> None:
         }
     folder = transaction_folder(run, name)
     if name not in recorded and (unfinished := Transaction.load(project.root, folder)):
-        unfinished.take_back()
+        unfinished.roll_back()
     shutil.rmtree(project.root / STAGING, ignore_errors=True)
     pending.unlink()
     if recorded.get(name) != "applied":  # only `undo` needs the old files again

@@ -33,7 +33,7 @@ class Launcher:
             env["TMPDIR"] = tempfile.mkdtemp(prefix="mcp-", dir=self.workspace.folder)
         protected = [project.root, *([Path(project.common_dir)] if project.common_dir else [])]
         outermost = [path for path in protected if path == project.root or not path.is_relative_to(project.root)]
-        return self.workspace.sandbox.shield(Command(argv, cwd, env), outermost)
+        return self.workspace.sandbox.write_protected(Command(argv, cwd, env), outermost)
 
     def _argument(self, word: str, cwd: Path) -> str:
         """Return `word` with a project folder mapped to the copy, and a script mapped to the checkout."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from truefleet.workspace.history import History
     from truefleet.workspace.object_store import Store
     from truefleet.workspace.project import Project
-    from truefleet.workspace.provide_ignored_files import Carrier
+    from truefleet.workspace.provide_ignored_files import FileProvider
     from truefleet.workspace.sandbox import Sandbox
 
 __all__ = ["Copy", "discard", "discard_copies"]
@@ -68,7 +68,7 @@ class Copy:
         self.for_checks = for_checks
         ignored, origin = start.ignored, workspace.project.root
         # The ignored paths that the copy gets from the user's checkout.
-        self.carried = (*ignored.dependencies, *ignored.shared, *((*ignored.private, *ignored.nested) * for_checks))
+        self.provided = (*ignored.dependencies, *ignored.shared, *((*ignored.private, *ignored.nested) * for_checks))
         # Repositories nested in that checkout. The copy gets only the files that they track.
         self.nested = () if for_checks else ignored.nested
         # Siblings are reached by paths such as ../../lib, so nest the copy deep enough for the longest of those paths.
@@ -81,11 +81,11 @@ class Copy:
         self.build_cache = BuildCache(origin, self.scratch)
 
     @cached_property
-    def carrier(self) -> Carrier:
-        from truefleet.workspace.provide_ignored_files import Carrier
+    def provider(self) -> FileProvider:
+        from truefleet.workspace.provide_ignored_files import FileProvider
 
         origin, has_overlays = self.store.project.root, self.workspace.has_overlays
-        return Carrier(origin, self.root, self.folder / "layers", has_overlays=has_overlays)
+        return FileProvider(origin, self.root, self.folder / "layers", has_overlays=has_overlays)
 
     @property
     def exists(self) -> bool:
@@ -103,7 +103,7 @@ class Copy:
     def check_out(self, tree: str, keep: Sequence[str] = ()) -> None:
         """Reset the copy to exactly `tree`, apart from the folders named in `keep`."""
         if self.exists:
-            self.carrier.reset(self.carried, keep)
+            self.provider.reset(self.provided, keep)
         kept = [f"--exclude={name}/" for name in keep]
         reusable = self.exists and self.git.attempt("clean", "-ffdxq", *kept).returncode == 0
         (self.folder / "ready").unlink(missing_ok=True)
@@ -160,12 +160,12 @@ class Copy:
 
     def add_dependencies(self) -> None:
         """Add the user's installed dependencies, and none of their other ignored files."""
-        self.carrier.carry(self.start.ignored.dependencies)
+        self.provider.provide(self.start.ignored.dependencies)
 
-    def furnish(self) -> None:
+    def add_ignored_files(self) -> None:
         """Add all that this copy gets from the user's checkout besides the tree."""
-        self.carrier.carry(self.carried)
-        self.carrier.carry(tracked_in(self.store.project.root, self.nested), are_tracked=True)
+        self.provider.provide(self.provided)
+        self.provider.provide(tracked_in(self.store.project.root, self.nested), are_tracked=True)
         self.build_cache.seed()
 
     def share_generated(self, is_harmless: Callable[[str], bool] | None) -> None:
@@ -177,16 +177,16 @@ class Copy:
         for path in self.workspace.imported_files(self.start):
             source, target = origin / path, self.root / path
             if is_harmless and source.is_file() and is_harmless(source.read_text(errors="replace")):
-                self.carrier.carry([path])
+                self.provider.provide([path])
             elif target.resolve() == target and target.is_file():
                 target.unlink()
 
     def refill(self, tree: str, label: str = "") -> None:
         self.check_out(tree)
-        self.furnish()
+        self.add_ignored_files()
         (self.folder / "ready").write_text(label, encoding="utf-8")
 
-    def carry_on(self, tree: str | None, label: str) -> None:
+    def reuse(self, tree: str | None, label: str) -> None:
         """Reuse the copy, with its build output, for the next turn. Give `tree` if it must hold different files."""
         if tree:
             self._write_files(tree)
@@ -203,7 +203,7 @@ class Copy:
             if edits := edits_in(origin, self.root, repository, self.store.excludes(), since):
                 dropped += edits
                 discard(*(self.root / repository).iterdir())
-                self.carrier.carry(tracked_in(origin, [repository]), are_tracked=True)
+                self.provider.provide(tracked_in(origin, [repository]), are_tracked=True)
         return dropped
 
     def visible_files(self) -> list[str]:
@@ -211,7 +211,7 @@ class Copy:
 
     def _init_git(self, tree: str) -> None:
         self.workspace.history.init_repository(self.root, self.start.commit, tree)
-        excluded = "".join(f"/{path}\n" for path in (*self.carried, *self.start.ignored.private, *self.nested))
+        excluded = "".join(f"/{path}\n" for path in (*self.provided, *self.start.ignored.private, *self.nested))
         (self.root / ".git/info").mkdir()
         (self.root / ".git/info/exclude").write_bytes(os.fsencode(excluded))
         shutil.copy2(self.index, self.root / ".git/index")
@@ -238,7 +238,7 @@ class Copy:
                 untracked += self.git.fields(*listing, *existing)
             nested = [self.root / path / ".git" for path in untracked if path.endswith("/")]
             if not nested:
-                return self.store.snapshot(self.git, untracked, skip=(*self.carried, *self.nested))
+                return self.store.snapshot(self.git, untracked, skip=(*self.provided, *self.nested))
             discard(*nested)
             if any(map(os.path.lexists, nested)):
                 raise StorageError(f"Cannot take the repository {nested[0]} out of the copy. Remove it by hand.")

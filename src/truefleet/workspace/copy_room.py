@@ -42,7 +42,7 @@ def room_of(copy: Copy, *, writable: bool) -> Room:
         spool=copy.spool,
         writable=writable,
         network=options.allow_network,
-        read=(SITE, workspace.history.objects, *copy.carrier.linked(copy.carried), *siblings, *environments),
+        read=(SITE, workspace.history.objects, *copy.provider.linked(copy.provided), *siblings, *environments),
         hidden=(*hidden, *private),
         env=_variables(copy),
         listed=siblings,
@@ -64,7 +64,7 @@ def _limits(copy: Copy) -> Limits:
 
 
 def _layers(copy: Copy, outside: list[Layer]) -> list[Layer]:
-    return [*outside, *copy.carrier.layers(copy.carried)]
+    return [*outside, *copy.provider.layers(copy.provided)]
 
 
 def _outside_layers(copy: Copy, environments: list[Path], hidden: list[Path]) -> list[Layer]:

@@ -65,7 +65,7 @@ class Transaction(Struct, frozen=True):
                 raise ConflictError(f"{path} was edited just now. Nothing was changed; try again.")
             _put(new_files[path], root, path)
 
-    def take_back(self) -> None:
+    def roll_back(self) -> None:
         """Restore each file that still holds what we wrote. Skip any file that the user has edited since."""
         root = Path(self.root)
         with staging(root) as folder:

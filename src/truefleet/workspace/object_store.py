@@ -203,7 +203,7 @@ class Store:
         """Give the user's repository this commit as `branch`, which must be new or still be at `tip`."""
         self.send(commit).text("update-ref", f"refs/heads/{branch}", commit, tip)
 
-    def borrow(self, other: "Store", *trees: str) -> None:
+    def import_trees(self, other: "Store", *trees: str) -> None:
         """Copy these trees from another run's store, except for the objects that the project's HEAD has."""
         self.git()
         wanted = _lines([*trees, *(f"^{self.project.tree(head)}" for head in filter(None, [self.project.commit()]))])

@@ -11,14 +11,14 @@ from truefleet.workspace.removal import discard
 from truefleet.workspace.sandbox.overlays import Layer, can_be_lower
 
 
-class Carrier:
+class FileProvider:
     """Provides files of the checkout `origin` to the copy `root`. Commands cannot reach its records in `folder`."""
 
     def __init__(self, origin: Path, root: Path, folder: Path, *, has_overlays: bool) -> None:
         self.origin, self.root, self.folder = origin, root, folder
         self.has_overlays = has_overlays
 
-    def carry(self, paths: Iterable[str], *, are_tracked: bool = False) -> None:
+    def provide(self, paths: Iterable[str], *, are_tracked: bool = False) -> None:
         """Put the user's `paths` into the copy, skipping any that already exist there."""
         for path in paths:
             source, target = self.origin / path, self.root / path
@@ -28,7 +28,7 @@ class Carrier:
             if is_tracked_link:  # keep it a link, as git would: its target may be private
                 target.symlink_to(source.readlink())
             elif source.is_dir():
-                self._carry_folder(source, target)
+                self._provide_folder(source, target)
             elif source.is_file() and source.stat().st_size <= LARGEST_COPIED:
                 shutil.copy2(source, target)
             else:
@@ -57,7 +57,7 @@ class Carrier:
     def _layer(self, source: Path, target: Path) -> Layer:
         return Layer.under(self.folder, source, target)
 
-    def _carry_folder(self, source: Path, target: Path) -> None:
+    def _provide_folder(self, source: Path, target: Path) -> None:
         layer = self._layer(source, target)
         if self.has_overlays and can_be_lower(source):
             layer.writes.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,7 @@ from truefleet.engines.command import LONGEST_DETAIL, exported, room_for
 from truefleet.workspace import process
 from truefleet.workspace.copy import discard
 from truefleet.workspace.room import Room
-from truefleet.workspace.sandbox.environment import furnish_home
+from truefleet.workspace.sandbox.environment import create_home
 from truefleet.workspace.sandbox.program_paths import named_programs
 from truefleet.workspace.sandbox.toolchains import installation
 
@@ -143,7 +143,7 @@ class AcpAgent(Worker):
         linked = [*self._matches(self.profile.linked), *(path for path in named if path.exists())]
         ours = [path.relative_to(user_home) for path in filter(None, [*copied, *linked, self.login])]
         try:
-            furnish_home(home, is_layered=bool(room.mounted_at))
+            create_home(home, is_layered=bool(room.mounted_at))
             ours += [*(path.relative_to(home) for path in home.iterdir()), Path(_NOTES)]
             await offload(lambda: copy_home(session.files, home, ours))
             for path in copied:

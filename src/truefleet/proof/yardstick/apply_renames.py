@@ -24,13 +24,13 @@ KEYWORD = re.compile(rb"=[^=]")
 Edit = tuple[int, int, bytes]
 
 
-def carry(path: str, old: bytes, new: bytes, renames: Renames) -> bytes:
+def with_renames(path: str, old: bytes, new: bytes, renames: Renames) -> bytes:
     if not renames or not new or b"\0" in old:
         return old
     if not language(path):
         old = with_new_pythonpath(path, old, new, renames)
-    carried = splice(old, _respellings(path, old, new, renames))
-    return splice(carried, _reimports(path, carried, new, renames))
+    renamed = splice(old, _respellings(path, old, new, renames))
+    return splice(renamed, _reimports(path, renamed, new, renames))
 
 
 def same(path: str, old: bytes, new: bytes) -> bool:

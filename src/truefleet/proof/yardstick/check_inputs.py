@@ -61,14 +61,14 @@ class CheckInputs:
         for check in checks:
             self._follow(check, prefix)
 
-    def drives(self, tool: str) -> bool:
+    def runs_tool(self, tool: str) -> bool:
         pattern = r"coverage|-cov" if tool == "coverage" else re.escape(tool)
         return bool(re.search(rf"(?<![a-z])({pattern})(?![a-z])", self.text))
 
     def judged_by(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, pattern) or path == pattern for pattern in self.judges)
 
-    def goes_by(self, name: str) -> bool:
+    def names_file(self, name: str) -> bool:
         """Return whether the checks' expanded commands name this file. False if no file decides their result."""
         return bool(self.judges and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", self.text))
 

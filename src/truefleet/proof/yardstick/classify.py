@@ -94,7 +94,7 @@ class Roles:
         if path_patterns.HOOK.search(path) or self._shadows(change):
             return "hook"
         if any(
-            re.fullmatch(pattern, name, re.IGNORECASE) and self.reach.drives(tool)
+            re.fullmatch(pattern, name, re.IGNORECASE) and self.reach.runs_tool(tool)
             for tool, pattern in path_patterns.TOOL_FILES.items()
         ):
             return "hook"
@@ -114,7 +114,7 @@ class Roles:
             change.before
             and not path_patterns.is_code(path)
             and path_patterns.LIMIT.search(name)
-            and self.reach.goes_by(name)
+            and self.reach.names_file(name)
         ):
             return "test"
         if path_patterns.RECORDED.search(path) or path.endswith("_test.go") or self._in_test_root(path):

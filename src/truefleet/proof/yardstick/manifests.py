@@ -9,7 +9,7 @@ from typing import Any
 from truefleet.proof.syntax_tree import decode, encode
 from truefleet.proof.yardstick.mixed_files import Layout, Part
 
-Drives = Callable[[str], bool]  # whether the checks run this tool
+RunsTool = Callable[[str], bool]  # whether the checks run this tool
 
 TOML_KEYS = re.compile(
     r"(tool\.pytest|project\.entry-points\.pytest11|tool\.poetry\.plugins\.pytest11"
@@ -22,11 +22,11 @@ PACKAGE_TOOLS = {"eslintConfig": "eslint", "eslintIgnore": "eslint", "prettier":
 TOML_TOKEN = re.compile(rb'''(?s)"""(?:\\.|.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\n])*"|'[^'\n]*'|#[^\n]*|[][{}\n]''')
 
 
-def toml(source: bytes, drives: Drives) -> Layout:
+def toml(source: bytes, runs_tool: RunsTool) -> Layout:
     def is_yardstick(key: str) -> bool:
         if tool := re.match(r"tool\.(?!pytest)([\w-]+)\.?([\w-]*)", key):
-            return drives(tool[1]) and TASK_TABLES.get(tool[1], tool[2]) == tool[2] and tool[1] != "setuptools"
-        return bool(TOML_KEYS.match(key) or (re.match(r"(workspace\.)?lints\b", key) and drives("clippy")))
+            return runs_tool(tool[1]) and TASK_TABLES.get(tool[1], tool[2]) == tool[2] and tool[1] != "setuptools"
+        return bool(TOML_KEYS.match(key) or (re.match(r"(workspace\.)?lints\b", key) and runs_tool("clippy")))
 
     layout, table, home = Layout(source), "", ""
     layout.homes.update({"": 0, "tables": len(source)})
@@ -76,12 +76,12 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, obj
             yield prefix + key, value
 
 
-def ini(source: bytes, drives: Drives) -> Layout:
+def ini(source: bytes, runs_tool: RunsTool) -> Layout:
     layout = Layout(source, homes={"": len(source)})
     for section in re.finditer(rb"(?ms)^\[([^\]\n]+)\].*?(?=^\[|\Z)", source):
         name = decode(section[1])
         tool = re.split(r"[:.-]", name.removeprefix("tool:").replace("testenv", "tox"))[0]
-        if tool == "pytest" or b"pytest11" in section[0] or (tool not in ("metadata", "options") and drives(tool)):
+        if tool == "pytest" or b"pytest11" in section[0] or (tool not in ("metadata", "options") and runs_tool(tool)):
             layout.add(name, Part(*section.span(), re.sub(rb"(?m)^\s*[#;].*", b"", section[0]).split()))
     return layout
 
@@ -101,10 +101,10 @@ def scripts_reached(source: bytes, wanted: Iterable[str]) -> dict[str, str]:
     return reached
 
 
-def graft_package(host: bytes, donor: bytes, scripts: set[str], drives: Drives) -> bytes:
+def graft_package(host: bytes, donor: bytes, scripts: set[str], runs_tool: RunsTool) -> bytes:
     """Return the host's package.json with the donor's runner settings, and the donor's scripts that checks use."""
     package, wanted = _package(host), _package(donor)
-    keys = PACKAGE_KEYS | {key for key, tool in PACKAGE_TOOLS.items() if drives(tool)}
+    keys = PACKAGE_KEYS | {key for key, tool in PACKAGE_TOOLS.items() if runs_tool(tool)}
     reached = {*scripts_reached(donor, scripts)}
     reached |= {name for name in scripts_reached(host, scripts) if name not in _object(wanted.get("scripts"))}
 

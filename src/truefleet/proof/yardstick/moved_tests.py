@@ -15,7 +15,7 @@ from msgspec import Struct
 from truefleet.core.grammars import language
 from truefleet.proof.syntax_tree import children, field, parse, shape, text
 from truefleet.proof.yardstick import inline_tests
-from truefleet.proof.yardstick.apply_renames import carry
+from truefleet.proof.yardstick.apply_renames import with_renames
 from truefleet.proof.yardstick.imports import STATEMENTS, imports
 from truefleet.proof.yardstick.renames import Renames, module
 from truefleet.proof.yardstick.tree_reader import Files
@@ -31,13 +31,13 @@ class MovedTest(Struct, frozen=True):
     is_test: bool
 
 
-def travelled(
+def find_moved_tests(
     files: Files, paths: Sequence[str], renames: Renames
 ) -> tuple[set[str], list[tuple[MovedTest, MovedTest]]]:
     """Return the files that need not be reverted, as together they hold every old test, and the moved tests."""
     routes = {(module(old.path), module(new.path)) for old, new in renames.symbols if old.path != new.path}
     paths = [path for path in paths if any(module(path) in route for route in routes)]
-    old = {path: carry(path, files.before(path) or b"", files.after(path) or b"", renames) for path in paths}
+    old = {path: with_renames(path, files.before(path) or b"", files.after(path) or b"", renames) for path in paths}
     before = [item for path in paths for item in _items(path, old[path])]
     after = [item for path in paths for item in _items(path, files.after(path) or b"")]
     arrived = {item.gist: item for item in after if item not in before}

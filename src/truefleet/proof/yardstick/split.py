@@ -11,11 +11,11 @@ from truefleet.core.grammars import language, suffix
 from truefleet.proof.shell import locate
 from truefleet.proof.syntax_tree import decode
 from truefleet.proof.yardstick import inline_tests, makefile, manifests, path_patterns, renamed_ids
-from truefleet.proof.yardstick.apply_renames import carry, relocate, same
+from truefleet.proof.yardstick.apply_renames import relocate, same, with_renames
 from truefleet.proof.yardstick.check_inputs import ENTRY_FILES, CheckInputs
 from truefleet.proof.yardstick.classify import Roles
 from truefleet.proof.yardstick.mixed_files import graft
-from truefleet.proof.yardstick.moved_tests import travelled
+from truefleet.proof.yardstick.moved_tests import find_moved_tests
 from truefleet.proof.yardstick.passive_helpers import is_passive_helper
 from truefleet.proof.yardstick.renames import Renames
 from truefleet.proof.yardstick.tree_reader import Files
@@ -135,7 +135,7 @@ class _Splitter:
     def _moved_with_code(self, paths: list[str]) -> set[str]:
         if len(paths) < 2:
             return set()
-        settled, pairs = travelled(self.files, paths, self.renames)
+        settled, pairs = find_moved_tests(self.files, paths, self.renames)
         for was, now in pairs:
             if was.name:
                 self.ids.update(renamed_ids.of_test(self.files, was.path, now.path, was.name, now.name))
@@ -176,7 +176,7 @@ class _Splitter:
                 old = relocate(self.files.before(was.path) or b"", was.path, home)
                 new = relocate(self.files.after(now.path) or b"", now.path, home)
                 if not (untouched := same(home, old, new)):
-                    old = carry(home, old, new, self.renames)
+                    old = with_renames(home, old, new, self.renames)
                     untouched = same(home, old, new)
                 untouched &= before.mode == after.mode
                 restored = self._entry(before, new if untouched else old, {before: was.path, after: now.path})
@@ -223,7 +223,7 @@ class _Splitter:
         if old == after:
             return
         if was.before and now.after and self.renames:
-            old = self._graft(path, after, carry(path, before, after, self.renames))
+            old = self._graft(path, after, with_renames(path, before, after, self.renames))
             if old == after or same(path, old, after):
                 return
         if was.before and now.after:
@@ -244,7 +244,7 @@ class _Splitter:
 
     def _graft(self, path: str, host: bytes, donor: bytes) -> bytes:
         if path.endswith("package.json"):
-            return manifests.graft_package(host, donor, self.reach.scripts, self.reach.drives)
+            return manifests.graft_package(host, donor, self.reach.scripts, self.reach.runs_tool)
         if path in self.reach.goals:
             sources = {
                 path_patterns.stem(each)
@@ -255,7 +255,7 @@ class _Splitter:
         if language(path):
             return graft(inline_tests.layout(path, host), inline_tests.layout(path, donor))
         read = manifests.toml if path.endswith(".toml") else manifests.ini
-        return graft(read(host, self.reach.drives), read(donor, self.reach.drives))
+        return graft(read(host, self.reach.runs_tool), read(donor, self.reach.runs_tool))
 
     def _entry(self, like: TreeEntry, content: bytes, known: dict[TreeEntry, str] | None = None) -> TreeEntry:
         for entry, path in (known or {}).items():

@@ -28,7 +28,7 @@ class Sandbox(ABC):
         """Return whether the sandbox can open single ports of the user's loopback, for our proxy and `--service`."""
         return True
 
-    def shield(self, command: Command, protected: Sequence[Path]) -> Command:
+    def write_protected(self, command: Command, protected: Sequence[Path]) -> Command:
         """Wrap `command` to run with all of the user's rights, except writing inside the `protected` folders."""
         return command
 

@@ -50,7 +50,7 @@ class Bubblewrap(Confining):
             access = replace(access, read=(*access.read, *ours))
         return super().confine(command, access)
 
-    def shield(self, command: Command, protected: Sequence[Path]) -> Command:
+    def write_protected(self, command: Command, protected: Sequence[Path]) -> Command:
         covers = [word for folder in protected for word in ("--ro-bind", str(folder), str(folder))]
         options = ("--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--dev-bind", "/", "/", *covers)
         argv = (self.launcher[0], *options, "--chdir", str(command.cwd), "--", *through_shell(command.argv))

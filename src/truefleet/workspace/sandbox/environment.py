@@ -55,7 +55,7 @@ def through_proxy(port: int) -> dict[str, str]:
     return proxies | {"NODE_USE_ENV_PROXY": "1", "UV_OFFLINE": "0"}
 
 
-def furnish_home(home: Path, *, is_layered: bool = False) -> None:
+def create_home(home: Path, *, is_layered: bool = False) -> None:
     """Create a private home folder, with links to the toolchains' files in the user's home folder."""
     home.mkdir()
     (home / f".{MARK}").write_text(inner_mark())
@@ -81,7 +81,7 @@ def _prepare_scratch(scratch: Path, *, is_layered: bool) -> None:
     if not os.path.lexists(scratch / "tmp"):
         (scratch / "tmp").mkdir()
     if not os.path.lexists(scratch / "home"):
-        furnish_home(scratch / "home", is_layered=is_layered)
+        create_home(scratch / "home", is_layered=is_layered)
 
 
 @cache

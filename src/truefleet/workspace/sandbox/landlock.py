@@ -48,7 +48,7 @@ class Landlock(Confining):
     def can_open_ports(self) -> bool:
         return self.has_loopback or (bool(self.tcp) and "listen" in notification_support())
 
-    def shield(self, command: Command, protected: Sequence[Path]) -> Command:
+    def write_protected(self, command: Command, protected: Sequence[Path]) -> Command:
         handled = self.handled & ~(_RIGHTS[Level.READ] | IOCTL_DEV | RESOLVE_UNIX)
         parts = _paths_excluding("/", [str(folder.resolve()) for folder in protected])
         rules = tuple((os.fsencode(part), handled & (~0 if os.path.isdir(part) else _FILE_RIGHTS)) for part in parts)

@@ -39,7 +39,7 @@ class Seatbelt(Confining):
     def has_loopback(self) -> bool:
         return False  # the only loopback is the host's, with the user's own servers on it
 
-    def shield(self, command: Command, protected: Sequence[Path]) -> Command:
+    def write_protected(self, command: Command, protected: Sequence[Path]) -> Command:
         rules = [f'(deny file-write* (subpath (param "PATH_{index}")))' for index in range(len(protected))]
         parameters = [word for index, path in enumerate(protected) for word in ("-D", f"PATH_{index}={path}")]
         profile = "\n".join(["(version 1) (allow default)", *rules])

@@ -30,7 +30,7 @@ if LINUX:
     from . import kernel
 
 
-def restrain(restraints: "Request", pipes: "dict[str, socket]") -> None:
+def apply_restraints(restraints: "Request", pipes: "dict[str, socket]") -> None:
     """Apply `process.Restraints` to this process, permanently. `pipes` lead to the supervisor."""
     if pipes:  # import now, while our own files can still be read
         from .channel import send
@@ -67,7 +67,7 @@ def exec_command(request: "Request", pipes: "dict[str, socket]") -> None:
         if request["limits"]:
             limits.lower_priority(request["limits"]["processes"])
         if request["restraints"]:
-            restrain(request["restraints"], pipes)
+            apply_restraints(request["restraints"], pipes)
         subject = request["cwd"]
         os.chdir(subject)
         subject = argv[0]
