@@ -51,16 +51,12 @@ def test_the_build_setting_builds_each_tree(make_project):
 
 
 def test_each_tree_has_the_files_that_setup_generates_from_it(make_project):
-    files = {
-        "template.txt": STATS,
-        "test_stats.py": TESTS.partition("\n    def test_even")[0],
-        "make.sh": "cp template.txt stats.py\n",
-    }
-    project = make_project(files | {".gitignore": "stats.py\n", ".truefleet/settings.yaml": "setup: sh make.sh\n"})
-    done = project.prove({"template.txt": FIXED, "test_stats.py": TESTS}, "--check", CHECK, "--yes")
-    assert done["verdict"] == "proven" and "test_even" in done.reasons, done
-    edited = {"template.txt": "", "make.sh": f"cat > stats.py <<'END'\n{FIXED}END\n"}
-    assert project.prove(edited, "--check", CHECK, "--yes")["verdict"] == "refuted"
+    is_fresh = "import local_copy, stats\ndef test_copy():\n"
+    is_fresh += "    assert local_copy.median([1, 2]) == stats.median([1, 2])\n"
+    files = {"test_stats.py": TESTS.partition("\n    def test_even")[0], "test_copy.py": is_fresh}
+    project = make_project(BUGGY | files | {".truefleet/settings.yaml": "setup: cp stats.py local_copy.py\n"})
+    done = project.prove({"stats.py": FIXED, "test_stats.py": TESTS}, "--check", "python -m pytest", "--yes")
+    assert done["verdict"] == "proven" and "test_even" in done.reasons and "test_copy" not in done.reasons, done
 
 
 def test_a_projects_setup_needs_approval(make_project):
