@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.changes import Work
+from truefleet.proof import check_results
 from truefleet.proof.affected_tests import affected_files
 from truefleet.proof.yardstick.tree_reader import Files
 
@@ -17,7 +18,7 @@ BASE = {
     GO: 'package a\n\nimport "testing"\n\nfunc want() int { return 1 }\n\nfunc TestA(t *testing.T) { t.Log(1) }\n',
     GO_OTHER: 'package a\n\nimport "testing"\n\nfunc TestB(t *testing.T) { t.Log(want()) }\n',
 }
-TEST_FILES = {PY, OTHER, "tests/test_c.py", JS, GO, GO_OTHER}
+RUNNERS = {PY: "pytest", OTHER: "pytest", "tests/test_c.py": "pytest", JS: "mocha", GO: "go", GO_OTHER: "go"}
 NONE, ANY = set(), None
 
 
@@ -52,9 +53,21 @@ def more(path, text):
         ({"test/new.test.js": "const { a } = require('../shop');\nconst b = () => a();\n"}, NONE),
         ({"tests/test_0.py": "@fixture(scope='session', autouse=True)\ndef cheap():\n    shop.configure()\n"}, ANY),
         (more(JS, "beforeEach(() => shop.reset());\n"), ANY),
+        (more(JS, "jest.mock('../shop', () => ({}));\n"), ANY),
+        (more(GO, "\nfunc TestNew(t *testing.T) {\n\ttesting.Rate = 2\n}\n"), {GO, GO_OTHER}),
         (more("tests/conftest.py", "A = 1\n"), ANY),
     ],
 )
 def test_an_edit_affects_the_old_tests_that_can_see_it(tmp_path, edits, affected):
-    work = Work(tmp_path, BASE, edits)
-    assert affected_files(Files(work.diff), work.split, TEST_FILES) == affected
+    assert affected_by(tmp_path, edits, RUNNERS) == affected
+
+
+@pytest.mark.parametrize(("files", "affected"), [({}, {JS}), ({"vite.config.js": "({ isolate: false });\n"}, ANY)])
+def test_a_runner_that_isolates_files_keeps_a_side_effect_in_its_file(tmp_path, files, affected):
+    assert affected_by(tmp_path, more(JS, "shop.configure();\n"), RUNNERS | {JS: "vitest"}, files) == affected
+
+
+def affected_by(folder, edits, runners, files=None):
+    work = Work(folder, BASE | (files or {}), edits)
+    tests = [check_results.TestResult(file, "passed", file, runner=runner) for file, runner in runners.items()]
+    return affected_files(Files(work.diff), work.split, tests)

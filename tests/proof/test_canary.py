@@ -104,7 +104,7 @@ async def test_a_slow_test_runs_again_only_if_the_change_may_be_behind_it(tmp_pa
     ("runner", "now", "before", "hosts"),
     [
         ("pytest", {"a": 3, "b": 2}, {"a": 3, "b": 2}, ["b"]),
-        ("pytest", {"a": 0, "slowed": 3, "new": 3}, {"a": 0, "slowed": 0}, ["a", "slowed", "new"]),
+        ("pytest", {"a": 0, "slowed": 3, "new": 3}, {"a": 0, "slowed": 0}, ["new", "a", "slowed"]),
         ("pytest", {"a[1]": 0, "a[2]": 3, "b": 0}, {"a[1]": 0, "a[2]": 3, "b": 0}, ["b"]),
         ("pytest", dict.fromkeys("abcd", 0.15), dict.fromkeys("abcd", 0.15), ["a", "b"]),
         ("go", {"x/y.TestA/one": 0, "x/y.TestA": 3, "x/y.TestB": 0}, None, ["x/y.TestB"]),

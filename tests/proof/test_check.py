@@ -113,7 +113,7 @@ async def test_ids_hold_no_path_or_address_and_start_at_the_root(tmp_path):
         "api/test_a.py::test_a[./api/test_a.py]",
         "api/test_a.py::test_a[<object object at 0x>]",
     ]
-    again = await rerun(run, room, 60, [run.tests[1].id])
+    again = (await rerun(run, room, 60, [run.tests[1].id])).tests
     assert [(test.id, test.outcome) for test in again] == list(outcomes(run).items())
 
 
@@ -188,7 +188,7 @@ async def test_unittest_failures_outside_any_test(tmp_path):
         "tests/test_a.py": "tests/test_a.py",
         "setUpClass (test_b.T)": "tests/test_b.py",
     }
-    assert [test.id for test in await rerun(run, room, 60, list(outcomes(run)))] == list(outcomes(run))
+    assert [test.id for test in (await rerun(run, room, 60, list(outcomes(run)))).tests] == list(outcomes(run))
 
 
 async def test_only_junit_written_by_this_run_counts(tmp_path):
@@ -198,7 +198,7 @@ async def test_only_junit_written_by_this_run_counts(tmp_path):
     fresh = await run_check("mkdir out; cp new.txt out/report.xml", room, 60)
     assert outcomes(fresh) == {"Calc.adds": "passed", "s.halves": "failed", "s.later": "skipped"}
     assert (fresh.runners, fresh.passed, fresh.failures[0].output) == (("junit",), False, "not 2")
-    assert await rerun(fresh, room, 60, ["s.halves"]) == ()
+    assert (await rerun(fresh, room, 60, ["s.halves"])).tests == ()
 
 
 async def test_the_command_is_the_owners_own(tmp_path):
@@ -242,7 +242,7 @@ async def test_rerun_runs_only_the_named_tests_in_the_tree_as_it_now_is(tmp_path
     room = room_with(tmp_path, files)
     run = await run_check(command, room, 60)
     write(room.root, {"calc.py": "def add(a, b): return 3"})
-    assert [(each.id, each.outcome) for each in await rerun(run, room, 60, [test])] == [(test, "passed")]
+    assert [(each.id, each.outcome) for each in (await rerun(run, room, 60, [test])).tests] == [(test, "passed")]
     assert not (room.root / "later").exists()
 
 
@@ -252,7 +252,9 @@ async def test_a_secret_reaches_a_rerun_but_is_not_stored(tmp_path):
     run = await run_check(f". ./.env; {PYTEST}", room, 60)
     assert b"hunter2" not in msgspec.json.encode(run)
     assert run.passed
-    assert {test.id: test.outcome for test in await rerun(run, room, 60, ["test_a.py::test_a"])} == outcomes(run)
+    assert {test.id: test.outcome for test in (await rerun(run, room, 60, ["test_a.py::test_a"])).tests} == outcomes(
+        run
+    )
 
 
 async def test_a_check_tells_which_source_file_read_which_data(tmp_path):

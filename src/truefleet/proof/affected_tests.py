@@ -8,26 +8,31 @@ from pathlib import PurePosixPath
 from tree_sitter import Node
 
 from truefleet.core.grammars import language
+from truefleet.proof.check_results import TestResult
+from truefleet.proof.languages import RUNNERS
 from truefleet.proof.syntax_tree import STRINGS, alike, children, decode, field, parse, text, walk, written_rows
 from truefleet.proof.yardstick import Split
+from truefleet.proof.yardstick.import_graph import SPECIFIER
 from truefleet.proof.yardstick.path_patterns import TEST_FILE, stem
 from truefleet.proof.yardstick.tree_reader import Files
 
 _IMPORT = re.compile(r"(future_)?import(_from)?_(statement|declaration)|use_declaration")
 _DEFINITION = re.compile(r".*(definition|declaration|_item|_clause)|class|module|method|assignment")
-_HOLDS_NO_TEST = {"function_definition", "function_declaration", "method_declaration", "decorator", "assignment"}
+_HOLDS_NO_TEST = {"function_definition", "method_declaration", "decorator", "assignment"}
 _ALWAYS_SHARED = {"sys", "builtins", "global", "globalThis", "process", "window", "Object", "Array"}
 _REPLACES = re.compile(r"(?<![.\w])(setattr|exec|eval|globals|vars)\(|\.start\(\)|__dict__|Object\.(assign|define)")
 _WIDE_FIXTURE_SCOPE = re.compile(r"""scope\s*=\s*["'](session|package)""")  # a fixture
 _VARIABLE = re.compile(r"assignment|(lexical|variable|var)_declaration")
+_DEFINES_TESTS = re.compile(r"(\w+\.)?(it|test|describe|context|suite|specify)\b")
 _RUNS_LATER = {"lambda", "arrow_function", "function_expression", "func_literal"}
 
 
-def affected_files(files: Files, split: Split, test_files: Collection[str]) -> set[str] | None:
-    """Return the `test_files` whose old tests the yardstick's edits can affect, or None if they may affect any test.
+def affected_files(files: Files, split: Split, tests: Collection[TestResult]) -> set[str] | None:
+    """Return the files of the old `tests` that the yardstick's edits can affect, or None if they may affect any test.
 
     An edit that only adds tests affects none.
     """
+    test_files = {test.file for test in tests}
     changed = {*split.moved, *split.added, *split.waived}
     is_mixed = not changed.isdisjoint(split.product)
     if is_mixed or split.renamed_ids or not all(path in test_files or TEST_FILE.search(path) for path in changed):
@@ -37,19 +42,28 @@ def affected_files(files: Files, split: Split, test_files: Collection[str]) -> s
     for path in changed:
         before, after = files.before(path) or b"", files.after(path) or b""
         old, new = parse(path, before), parse(path, after)
-        if not (old and new) or new.has_error or _changes_shared_state(old, new, before, after):
+        is_helper = before and path not in test_files  # a helper with a test's name
+        if not (old and new) or new.has_error or is_helper:
             return None
-        if before and path not in test_files:  # a helper with a test's name
+        changes_state = _changes_shared_state(old, new, before, after)
+        if changes_state and not _runs_isolated(path, tests, files):
             return None
-        if _only_adds_tests(old, new):
+        if not changes_state and _only_adds_tests(old, new):
             continue
-        users = {user for user, _ in files.lines_with([stem(path)])}
-        if language(path) == "go" and not _differ_only_in(
-            old, new, [*_tests(old), *_tests(new)]
-        ):  # a package shares its helpers
+        lines = files.lines_with([stem(path)])
+        users = {user for user, line in lines if language(user) != "javascript" or SPECIFIER.search(line)}
+        if language(path) == "go" and (changes_state or not _differ_only_in(old, new, [*_tests(old), *_tests(new)])):
+            # The tests of a package share their helpers and their process.
             users |= {file for file in test_files if PurePosixPath(file).parent == PurePosixPath(path).parent}
         affected |= {path, *users}.intersection(test_files)
     return affected
+
+
+def _runs_isolated(path: str, tests: Collection[TestResult], files: Files) -> bool:
+    """Return whether each test file in the language of `path`, or each Go package, runs apart from the others."""
+    runners = [RUNNERS.get(name) for name in {test.runner for test in tests if language(test.file) == language(path)}]
+    are_isolated = bool(runners) and all(runner and runner.isolates_files for runner in runners)
+    return are_isolated and not files.lines_with(["isolate", "isolation"])  # the settings that turn this off
 
 
 def _only_adds_tests(old: Node, new: Node) -> bool:
@@ -122,7 +136,8 @@ def _test_name(node: Node) -> str:
     arguments = children(listed) if (listed := field(inner, "arguments")) else []
     has_body = field(inner, "block") or any("function" in each.type for each in arguments[1:])
     is_statement = inner is not node or inner.type == "call"
-    return text(arguments[0]) if arguments and has_body and is_statement else ""
+    is_test = arguments and has_body and is_statement and _DEFINES_TESTS.match(text(inner))
+    return text(arguments[0]) if is_test else ""
 
 
 def _imported_words(root: Node) -> Counter[str]:

@@ -118,8 +118,8 @@ class Baseline:
         for check, run in zip(self._checks, kept, strict=True):
             self._check_started = time.monotonic()
             self._finished_runs.append(run if run and self._are_detected else await base.run(check))
-        await offload(self.check_copy.copy.build_cache.keep)
         if self._cached and not self.check_copy.workspace.check_copies:  # the base is the user's own code
+            await offload(self.check_copy.copy.build_cache.keep)
             await offload(lambda: self.check_copy.bytecode.keep(self.check_copy.room))
         for _ in range(RERUNS):
             for run in self._finished_runs:
@@ -134,7 +134,7 @@ class Baseline:
             return
         # A test that fails only after another test may pass alone. That is not a flake, so a full run must confirm it.
         again = await rerun(run, self.check_copy.room, self.check_copy.timeout, failures)
-        passed = {test.id for test in again if test.outcome == "passed"} & set(failures) - self.flaky
+        passed = {test.id for test in again.tests if test.outcome == "passed"} & set(failures) - self.flaky
         for _ in range(RERUNS if passed else 0):
             await self.check_copy.check_out(self.check_copy.start.tree)
             (whole,) = await self.check_copy.run([run.command])

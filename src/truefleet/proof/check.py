@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from truefleet.proof.runners import environment_errors, junit, launch
 from truefleet.proof.runners.base import Report, Trace, plain, read, trim
 from truefleet.proof.runners.pytest import FALLBACK
 from truefleet.proof.tests_before_canary import choose_hosts
+from truefleet.proof.yardstick.path_patterns import is_code
 from truefleet.workspace.process import Exit
 from truefleet.workspace.room import Room
 
@@ -31,6 +32,15 @@ _SEARCHED_OUTPUT = 16_000_000  # how much output is searched for results
 _PASS = re.compile(r'"event": ?"passed"|--- PASS: | \.\.\. ok$', re.M)
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}|\b0xc0[0-9a-f]{8}\b")
 _WORDS = ("ledger", "offset", "window", "bucket", "cursor", "header", "margin", "packet", "record", "stride")
+
+
+class _Canary(msgspec.Struct, frozen=True):
+    token: str = ""  # in the names of its tests
+    to_load: Sequence[Path] = ()  # the changed code, which must be loaded when they run
+    files: Sequence[Path] = ()  # where they are planted
+
+
+_NO_CANARY = _Canary()
 
 
 async def run_check(command: str, room: Room, timeout: float) -> CheckRun:
@@ -85,28 +95,33 @@ async def _reports(trace: Trace) -> list[Report]:
     return reports
 
 
-async def rerun(run: CheckRun, room: Room, timeout: float, ids: Sequence[str]) -> tuple[TestResult, ...]:
-    """Run the tests `ids` again, and return their results with those of any tests that had to run with them."""
+async def rerun(run: CheckRun, room: Room, timeout: float, ids: Collection[str]) -> CheckRun:
+    """Run the tests `ids` again. The result also lists any tests that had to run with them."""
     wanted = set(ids)
     tests = [test for test in run.tests if test.id in wanted]
-    reports = []
+    began, reports, errors = time.monotonic(), [], []
     for each in run.launches:
         files = set(each.files)
         if own := [test for test in tests if test.runner == each.runner and test.file in files]:
-            reports += (await _run_selected(each, own, room, timeout))[0]
-    return _results(reports, room)
+            found, error = await _run_selected(each, own, room, timeout)
+            reports += found
+            errors += [] if error is None else [error]
+    seconds, results = time.monotonic() - began, _results(reports, room)
+    output = "\n".join(errors)
+    return CheckRun(
+        run.command, len(errors), seconds, output, tests=results, runners=run.runners, launches=run.launches
+    )
 
 
 async def run_alone(part: CheckRun, room: Room, timeout: float) -> CheckRun:
     """Run only the tests that `part` lists. A test whose id is its file's path selects the whole file."""
     present = {file for file in {test.file for test in part.tests} if os.path.lexists(room.root / file)}
-    began, ids = time.monotonic(), {test.id for test in part.tests if test.file in present}
+    ids = {test.id for test in part.tests if test.file in present}
     files = {test.file for test in part.tests if is_whole_file(test)}
-    found = await rerun(part, room, timeout, list(ids))
-    tests = tuple(test for test in found if test.id in ids or test.file in files or is_whole_file(test))
+    found = await rerun(part, room, timeout, ids)
+    tests = tuple(test for test in found.tests if test.id in ids or test.file in files or is_whole_file(test))
     failed = any(test.outcome == "failed" for test in tests)
-    seconds = time.monotonic() - began
-    return CheckRun(part.command, int(failed), seconds, "", tests=tests, runners=part.runners, launches=part.launches)
+    return msgspec.structs.replace(found, exit_code=int(failed), output="", tests=tests)
 
 
 async def canary(
@@ -119,6 +134,7 @@ async def canary(
     """
     disarmed: list[str] = []
     untried: list[str] = []
+    code = [room.root / path for path in changed if is_code(path)]
     for name in run.runners:
         token = f"{random.choice(_WORDS)}{random.randrange(1000, 10000)}"
         launches = [each for each in run.launches if each.runner == name]
@@ -126,7 +142,8 @@ async def canary(
         own = [test for test in run.tests if test.runner == name and test.file in files]
         seconds = run.seconds / len(run.runners)
         hosts = choose_hosts(RUNNERS[name], own, room.root, changed, base, seconds) if launches else []
-        trials = [await _run_canary(each, tests, token, room, timeout) for each, tests in _assign(hosts, launches)]
+        starts = _assign(hosts, launches)
+        trials = [await _run_canary(each, tests, _Canary(token, code), room, timeout) for each, tests in starts]
         disarmed += [reason for trial in trials for reason in trial.disarmed][:1]
         if all(trial.untried for trial in trials):
             untried += (
@@ -143,8 +160,8 @@ def _assign(tests: list[TestResult], launches: list[Launch]) -> Iterator[tuple[L
             yield each, own
 
 
-async def _run_canary(start: Launch, hosts: list[TestResult], token: str, room: Room, timeout: float) -> CanaryRun:
-    name = start.runner
+async def _run_canary(start: Launch, hosts: list[TestResult], bare: _Canary, room: Room, timeout: float) -> CanaryRun:
+    name, token = start.runner, bare.token
     files = list(dict.fromkeys(test.file for test in hosts))[: 1 if RUNNERS[name].shares_process else None]
     additions = dict(RUNNERS[name].plant(room.root / file, token) for file in files)
     with ExitStack() as stack:
@@ -153,7 +170,8 @@ async def _run_canary(start: Launch, hosts: list[TestResult], token: str, room: 
                 stack.enter_context(_appended(path, text, room))
         except OSError as error:
             return CanaryRun(untried=(f"{name}: the canary could not be written ({error.strerror})",))
-        reports, clean = await _run_selected(start, hosts, room, timeout, token, list(additions))
+        planted = msgspec.structs.replace(bare, files=list(additions))
+        reports, failure = await _run_selected(start, hosts, room, timeout, planted)
     results = _results(reports, room)
     canaries = [test for test in results if token in test.id and test.id != test.file]
     if passed := [test.id.rpartition(token)[2].strip(" ._:") for test in canaries if test.outcome == "passed"]:
@@ -161,7 +179,7 @@ async def _run_canary(start: Launch, hosts: list[TestResult], token: str, room: 
         return CanaryRun((f"With the changed code loaded, {name} passed tests that must fail ({routes}).",))
     if any(test.outcome == "failed" for test in canaries):
         return CanaryRun()
-    if clean and not canaries and any(test.outcome == "passed" for test in results):
+    if failure is None and not canaries and any(test.outcome == "passed" for test in results):
         return CanaryRun((f"With the changed code loaded, {name} left out a failing test and reported success.",))
     return CanaryRun(untried=(f"{name}: the canary {'was skipped' if canaries else 'did not get to run'}",))
 
@@ -187,19 +205,20 @@ def _appended(path: Path, text: str, room: Room) -> Iterator[None]:
 
 
 async def _run_selected(
-    start: Launch, tests: list[TestResult], room: Room, timeout: float, token: str = "", planted: Sequence[Path] = ()
-) -> tuple[list[Report], bool]:
-    """Run only `tests`, and return the reports and whether the command succeeded."""
+    start: Launch, tests: list[TestResult], room: Room, timeout: float, planted: _Canary = _NO_CANARY
+) -> tuple[list[Report], str | None]:
+    """Run only `tests`. Return the reports, and the output if the command failed."""
     runner, start = RUNNERS[start.runner], launch.moved_to(start, room)
     tests = [msgspec.structs.replace(test, id=re.sub(r" #\d+$", "", test.id)) for test in tests]
     paths = {file: str(room.as_seen(room.root / file)) for file in {test.file for test in tests}}
     chosen = [{"id": test.id, "file": paths[test.file]} for test in tests]
-    select = {"tests": chosen, "canary": token, "planted": [str(room.as_seen(path)) for path in planted]}
+    files, to_load = ([str(room.as_seen(path)) for path in each] for each in (planted.files, planted.to_load))
+    select = {"tests": chosen, "canary": planted.token, "planted": files, "to_load": to_load}
     with _reports_folder(room) as folder:
         (folder / "select.json").write_bytes(msgspec.json.encode(select))
-        argv = runner.narrow(start, tests, room.root, token)
+        argv = runner.narrow(start, tests, room.root, planted.token)
         done, trace = await _run(launch.setting(start, room), argv, room, folder, timeout)
-        return await runner.reports(trace), done.code == 0 and not done.timed_out
+        return await runner.reports(trace), trim(trace.output, OUTPUT_LIMIT) if done.code or done.timed_out else None
 
 
 async def _run(setting: str, argv: list[str], room: Room, folder: Path, timeout: float) -> tuple[Exit, Trace]:

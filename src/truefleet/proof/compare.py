@@ -54,6 +54,13 @@ def passing_ids(runs: Sequence[CheckRun]) -> set[str]:
     return {test.id for run in runs for test in run.tests if test.outcome == "passed"}
 
 
+def varying_ids(before: Sequence[CheckRun], after: Sequence[CheckRun], follow: Callable[[str], str] = str) -> set[str]:
+    """Return the ids in `after` that only look new, as they differ from run to run: one may hold the time, say."""
+    old, now = set(map(follow, passing_ids(before))), passing_ids(after)
+    vanished, appeared = (Counter(VARYING.sub("", name) for name in names) for names in (old - now, now - old))
+    return {name for name in now - old if appeared[family := VARYING.sub("", name)] <= vanished[family]}
+
+
 def is_whole_file(test: TestResult) -> bool:
     """Return whether a result stands for a whole file, which could not be imported or compiled."""
     return test.id == test.file

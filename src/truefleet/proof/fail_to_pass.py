@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from truefleet.proof import red_run
 from truefleet.proof.check_results import CheckRun, TestResult
-from truefleet.proof.compare import compare, is_whole_file, passing_ids
+from truefleet.proof.compare import compare, is_whole_file, passing_ids, varying_ids
 from truefleet.proof.edited_tests import edited_tests
 from truefleet.proof.refusals import names
 from truefleet.proof.trial_state import Runs, TrialState
@@ -34,7 +34,9 @@ def among_old_tests(state: TrialState, split: Split, base: Runs, old: Runs, head
         return Witnesses()
     failures = _fixed(base, old, flaky, split.follow)
     # New tests were not run on the old code, so count them as witnesses too.
-    untried = passing_ids(head) - {split.follow(name) for name in passing_ids(base)}
+    untried = (
+        passing_ids(head) - {split.follow(name) for name in passing_ids(base)} - varying_ids(base, head, split.follow)
+    )
     return Witnesses(reasons, frozenset(untried | edited_tests(state.diff, split, head)), tuple(failures))
 
 
@@ -51,7 +53,7 @@ async def among_new_tests(state: TrialState, split: Split, base: Runs, head: Run
         return _inside_new_code(split, red, head)
     failures = _fixed(red, head, state.allowed_failures.flaky)
     # If a file could not be imported or compiled, its unchanged tests failed too, which proves nothing.
-    unreported = passing_ids(head) - {test.id for run in red for test in run.tests}
+    unreported = passing_ids(head) - {test.id for run in red for test in run.tests} - varying_ids(red, head)
     touched = unreported & (edited_tests(state.diff, split, head) | (passing_ids(head) - passing_ids(base)))
     ids = {test.id for test in failures if not is_whole_file(test)} | touched
     return Witnesses(reasons, frozenset(ids or unreported), tuple(failures), selection=head if alone else ())

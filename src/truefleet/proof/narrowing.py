@@ -12,8 +12,7 @@ from truefleet.proof.compare import is_whole_file
 from truefleet.proof.languages import RUNNERS
 from truefleet.proof.runners.base import read
 
-# Run tests alone only if that saves half of the check's time, and skips this many seconds of tests or this many files.
-MIN_SECONDS, MIN_FILES = 2, 10
+MIN_SECONDS = 2  # a check that is quicker than this always runs whole
 NEARBY_SHARE = 0.04  # the share of a check's time to spend on the tests near a change
 
 
@@ -26,18 +25,19 @@ def only(run: CheckRun, tests: Iterable[TestResult]) -> CheckRun:
 def can_run_in_parts(run: CheckRun) -> bool:
     """Return whether a check is slow enough to run in parts, reached all of its tests, and had no other failure."""
     is_complete = bool(run.passed or run.failures) and not any(map(is_whole_file, run.failures))
-    return is_complete and is_worth_running_alone(only(run, ()), run)
+    return is_complete and bool(run.launches) and run.seconds >= MIN_SECONDS and not run.timed_out
+
+
+def can_start(part: CheckRun) -> bool:
+    """Return whether the tests of `part` can be started without the rest of their check."""
+    started = {(launch.runner, file) for launch in part.launches for file in launch.files}
+    return all((test.runner, test.file) in started for test in part.tests)
 
 
 def is_worth_running_alone(part: CheckRun, run: CheckRun) -> bool:
-    """Return whether the tests of `part` can be started without the rest of `run`, in much less time."""
-    started = {(launch.runner, file) for launch in run.launches for file in launch.files}
-    if not started or run.timed_out or any((test.runner, test.file) not in started for test in part.tests):
-        return False
+    """Return whether the tests of `part` can be started without the rest of `run`, in half of its time."""
     costs = _Costs(run)
-    share = sum(costs.take(test) for test in part.tests)
-    has_many_files = len(costs.files_left) >= MIN_FILES and run.seconds >= 2 * MIN_SECONDS
-    return share <= 0.5 and (sum(costs.units_left.values()) >= MIN_SECONDS or has_many_files)
+    return can_start(part) and sum(costs.take(test) for test in part.tests) <= 0.5
 
 
 def nearby(run: CheckRun, root: Path, paths: Collection[str], functions: Collection[str]) -> list[TestResult]:

@@ -36,7 +36,7 @@ class OldTests:
         if not runs or split.waived:
             return
         files = Files(state.diff)
-        edited = affected_files(files, split, {test.file for run in base for test in run.tests})
+        edited = affected_files(files, split, [test for run in base for test in run.tests])
         if edited is None:
             return
         self._edited, functions = edited, edited_functions(files, split.product)

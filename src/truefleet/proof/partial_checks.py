@@ -18,7 +18,7 @@ from truefleet.proof.yardstick.tree_reader import Files
 def parts_of_checks(files: Files, split: Split, base: Runs, root: Path) -> dict[str, CheckRun]:
     """Return, for each slow check, the tests that the change can affect: changed, failing and nearby ones."""
     slow = [run for run in base if narrowing.can_run_in_parts(run)]
-    edited = affected_files(files, split, {test.file for run in base for test in run.tests}) if slow else None
+    edited = affected_files(files, split, [test for run in base for test in run.tests]) if slow else None
     if edited is None or not all(RUNNERS[launch.runner].selects_files for run in slow for launch in run.launches):
         return {}
     changed, functions = {*split.moved, *split.added, *split.waived}, edited_functions(files, split.product)

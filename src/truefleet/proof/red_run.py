@@ -2,12 +2,11 @@
 
 from truefleet.core.threads import offload
 from truefleet.proof import narrowing
-from truefleet.proof.affected_tests import affected_files
-from truefleet.proof.compare import compare, passing_ids
+from truefleet.proof.compare import compare, passing_ids, varying_ids
+from truefleet.proof.edited_tests import edited_tests
 from truefleet.proof.judgement import ProofEvidence
 from truefleet.proof.trial_state import STAGE_MESSAGES, Runs, TrialState
 from truefleet.proof.yardstick import Split
-from truefleet.proof.yardstick.tree_reader import Files
 
 # A new test may hang waiting for something that the old code never does. That should not cost the whole timeout.
 MIN_TIMEOUT, TIMEOUT_FACTOR = 20, 10
@@ -27,27 +26,23 @@ async def run_new_tests_alone(state: TrialState, split: Split, base: Runs, head:
 
     Return None unless running them alone is quick and finds a test that depends on the change.
     """
-    slow = list(filter(narrowing.can_run_in_parts, head))
-    test_files = {test.file for run in (*base, *head) for test in run.tests}
-    if not slow or (edited := await offload(lambda: affected_files(Files(state.diff), split, test_files))) is None:
+    if not any(map(narrowing.can_run_in_parts, head)):
         return None
-    known = {test.id for run in base for test in run.tests}
-    parts = [narrowing.only(run, (t for t in run.tests if t.file in edited or t.id not in known)) for run in slow]
-    parts = [
-        part
-        for part, run in zip(parts, slow, strict=True)
-        if part.tests and narrowing.is_worth_running_alone(part, run)
-    ]
-    if not parts or {test.id for run in head for test in run.tests} - known - {t.id for p in parts for t in p.tests}:
+    chosen = passing_ids(head) - passing_ids(base) - varying_ids(base, head)
+    chosen |= await offload(lambda: edited_tests(state.diff, split, head))
+    pairs = [(narrowing.only(run, (test for test in run.tests if test.id in chosen)), run) for run in head]
+    pairs = [(part, run) for part, run in pairs if part.tests]
+    if not pairs or not all(narrowing.can_run_in_parts(run) and narrowing.can_start(part) for part, run in pairs):
         return None
     state.report(STAGE_MESSAGES["red"])
     await state.check_copy.check_out(split.red)
+    parts = tuple(part for part, _ in pairs)
     red = tuple([await state.check_copy.run_alone(part) for part in parts])
     fixed = {test.id for pair in zip(red, parts, strict=True) for test in compare(*pair).fixed}
     if not fixed - state.allowed_failures.flaky:
         return None
     state.evidence.append(ProofEvidence("red", split.red, red))
-    return red, tuple(parts)
+    return red, parts
 
 
 async def pass_alone(state: TrialState, parts: Runs, witnesses: frozenset[str]) -> bool:

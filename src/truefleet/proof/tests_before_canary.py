@@ -25,7 +25,9 @@ def choose_hosts(
     A fixed, edited or new test could earn the verdict, so it runs however slow it is. The others share a time budget.
     Each is charged at most its time on `base`, so a change cannot exclude a test by slowing it down.
     """
-    near, nearest = _near(runner, tests, root, changed, {test.id for test in base if test.outcome == "failed"})
+    known = {test.id for test in base}
+    new_first = sorted(tests, key=lambda test: test.id in known)
+    near, nearest = _near(runner, new_first, root, changed, {test.id for test in base if test.outcome == "failed"})
     edited = set(changed)
     before = {test.id: test.seconds for test in base if test.outcome == "passed" and test.file not in edited}
     costs: defaultdict[str, float] = defaultdict(float)

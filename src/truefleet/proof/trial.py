@@ -119,12 +119,14 @@ class Trial(TrialState):
             witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head)
         if witnesses.reasons:
             self.strength = await measure_strength(self, self.split, self.head, witnesses)
-        if witnesses.selection and not await red_run.pass_alone(self, witnesses.selection, witnesses.ids):
+        if witnesses.selection and not await self._are_enough(witnesses):
             self.evidence = [each for each in self.evidence if each.stage != "red"]
+            selected = witnesses.ids
             witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head, whole=True)
-            self.strength = (
-                await measure_strength(self, self.split, self.head, witnesses) if witnesses.reasons else None
-            )
+            if not witnesses.reasons:
+                self.strength = None
+            elif witnesses.ids != selected:
+                self.strength = await measure_strength(self, self.split, self.head, witnesses)
         if strength := self.strength:
             can_fail = not witnesses.is_presumed or any(each.outcome == "caught" for each in strength.mutants)
             if can_fail and not strength.shortfalls:
@@ -142,6 +144,11 @@ class Trial(TrialState):
         return self._judgement(
             "unbroken", ["The checks pass, but none of them shows the change", *coverage, *self.notes]
         )
+
+    async def _are_enough(self, witnesses: fail_to_pass.Witnesses) -> bool:
+        """Return whether witnesses that were found among a few tests settle the verdict. A whole run may find more."""
+        is_strong = bool(self.strength and not self.strength.shortfalls)
+        return is_strong and await red_run.pass_alone(self, witnesses.selection, witnesses.ids)
 
     async def _install(self) -> str:
         """Check out the change and install its dependencies. Return any error text from the install.

@@ -1,10 +1,10 @@
 """Hold what the steps of one trial share: the checkout, the change, and the evidence so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from truefleet.proof.check import rerun
 from truefleet.proof.check_copy import CheckCopy
-from truefleet.proof.check_results import CheckRun, TestResult
+from truefleet.proof.check_results import CheckRun
 from truefleet.proof.compare import AllowedFailures
 from truefleet.proof.judgement import ProofEvidence, Stage
 from truefleet.workspace.diff import Diff
@@ -42,8 +42,8 @@ class TrialState:
         self.evidence.append(ProofEvidence(stage, tree, runs))
         return runs
 
-    async def rerun(self, run: CheckRun, ids: set[str]) -> tuple[TestResult, ...]:
-        return await rerun(run, self.check_copy.room, self.check_copy.timeout, sorted(ids))
+    async def rerun(self, run: CheckRun, ids: Collection[str]) -> CheckRun:
+        return await rerun(run, self.check_copy.room, self.check_copy.timeout, ids)
 
     async def without_flakes(self, runs: Runs) -> Runs:
         """Return the latest runs, with each flaky failure excused or replaced by a rerun that does not have it."""
@@ -73,7 +73,8 @@ class TrialState:
 
     async def _each_reaches_outcome(self, outcome: str, run: CheckRun, ids: set[str], tries: int) -> bool:
         for _ in range(tries):
-            if not (ids := ids - {test.id for test in await self.rerun(run, ids) if test.outcome == outcome}):
+            again = await self.rerun(run, ids)
+            if not (ids := ids - {test.id for test in again.tests if test.outcome == outcome}):
                 return True
         return False
 

@@ -15,7 +15,7 @@ from truefleet.workspace.copy import discard
 from truefleet.workspace.project import Folder, Project
 
 DAY = 86400
-GROWING_CACHES = ("base", "clones", "go-build", "history", "hooks", "images")
+GROWING_CACHES = ("base", "builds", "clones", "go-build", "history", "hooks", "images")
 STARTING_SECONDS = 10  # how long a new run's folder may be without a lease
 
 

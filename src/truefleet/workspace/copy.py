@@ -78,7 +78,7 @@ class Copy:
         self.scratch = folder / "scratch"
         self.spool = folder / "output"
         self.index = folder / "index"
-        self.build_cache = BuildCache(origin, self.scratch)
+        self.build_cache = BuildCache(origin, self.scratch, for_checks=for_checks)
 
     @cached_property
     def provider(self) -> FileProvider:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from truefleet.core.home import cache_dir, config_dir, state_dir
-from truefleet.workspace import variables
+from truefleet.workspace import build_cache, variables
 from truefleet.workspace.clone_folders import moved
 from truefleet.workspace.copy import Copy
 from truefleet.workspace.network.hosts import Hosts
@@ -91,9 +91,10 @@ def _variables(copy: Copy) -> dict[str, str]:
     programs = [path for path in programs if str(path.parent.relative_to(root)) in copy.start.ignored.dependencies]
     if programs and "VIRTUAL_ENV" not in env and not copy.for_checks:  # a check is run exactly as the user would
         env["PATH"] = os.pathsep.join([str(programs[0]), env.get("PATH", os.defpath)])
+    if "GOCACHE" not in toolchains.variables(is_layered=workspace.has_overlays):
+        env["GOCACHE"] = str(copy.scratch / build_cache.GO)
     return env | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(SITE), env.get("PYTHONPATH")])),
-        "GOCACHE": str(copy.build_cache.folder),
         "MISE_TRUSTED_CONFIG_PATHS": str(root),  # whatever its settings run is in the sandbox
     }
 

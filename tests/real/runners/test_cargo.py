@@ -79,7 +79,7 @@ async def test_rerun_takes_unit_and_doc_tests(make_room):
     room = make_room(WORKSPACE)
     run = await run_check("make", room, 200)
     write(room.root, {"calc/src/more.rs": "#[test] fn bad() {}\n#[test] fn other() {}"})
-    again = await rerun(run, room, 200, ["calc/src/lib.rs::more::bad", "calc/src/lib.rs - add #2"])
+    again = (await rerun(run, room, 200, ["calc/src/lib.rs::more::bad", "calc/src/lib.rs - add #2"])).tests
     found = {test.id: test.outcome for test in again}
     assert (found["calc/src/lib.rs::more::bad"], found["calc/src/lib.rs - add #2"]) == ("passed", "failed")
     assert "calc/src/lib.rs::more::other" not in found

@@ -75,7 +75,7 @@ async def test_rerun_and_canary_keep_the_build_tags(room_for, ask_canary):
     assert await ask_canary(room, command, "calc.go") == CanaryRun()
     run = await run_check(command, room, 200)
     write(room.root, {"calc.go": ADD.replace("+", "-")})
-    [test] = await rerun(run, room, 200, ["example.com/calc.TestAdd"])
+    [test] = (await rerun(run, room, 200, ["example.com/calc.TestAdd"])).tests
     assert (test.id, test.outcome) == ("example.com/calc.TestAdd", "failed")
 
 

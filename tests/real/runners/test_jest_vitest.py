@@ -63,8 +63,15 @@ async def test_each_result_is_heard_and_a_file_is_rerun(runner, room_for):
     assert "nowhere" in said["c.test.js"]
     assert "\x1b" not in "".join(said.values())
     write(room.root, {"calc.cjs": "exports.add = () => 3"})
-    [test] = await rerun(run, room, 120, ["a.test.js > adds"])
+    [test] = (await rerun(run, room, 120, ["a.test.js > adds"])).tests
     assert (test.id, test.outcome) == ("a.test.js > adds", "failed")
+
+
+async def test_one_test_of_a_file_is_rerun_without_the_others(room_for):
+    chosen = "describe('a > b', () => test('costs $1 (net)', () => {}));"
+    room = room_for({"a.test.js": GOOD + chosen})
+    again = await rerun(await run_check("npm test", room, 120), room, 120, ["a.test.js > a > b > costs $1 (net)"])
+    assert outcomes(again) == {"a.test.js > adds": "skipped", "a.test.js > a > b > costs $1 (net)": "passed"}
 
 
 async def test_a_hang_shows_what_was_running(room_for):

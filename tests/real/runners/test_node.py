@@ -92,7 +92,7 @@ async def test_rerun_keeps_to_the_file(room_for):
     room = room_for(MIXED)
     run = await run_check("node --test", room, 60)
     write(room.root, {"calc.js": "exports.add = () => 3"})
-    [test] = await rerun(run, room, 60, ["test/a.test.js > adds"])
+    [test] = (await rerun(run, room, 60, ["test/a.test.js > adds"])).tests
     assert (test.id, test.outcome) == ("test/a.test.js > adds", "failed")
 
 

@@ -60,6 +60,7 @@ class Runner:
     programs: tuple[str, ...] = ()  # programs to shim; a shim also sources `hooks/shims/PROGRAM.sh` if it exists
     is_fallback = False  # used only if no other runner reported results
     shares_process = False  # all test files run in one process, so one canary serves them all
+    isolates_files = False  # a test file cannot change what the tests of another file, or Go package, have loaded
     selects_files = True  # `narrow` runs a whole file when it is given a test whose id is that file's path
 
     async def reports(self, trace: Trace) -> list[Report]:

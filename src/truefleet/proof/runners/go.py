@@ -17,6 +17,7 @@ _BUILD_FLAGS = re.compile(
 class Go(Runner):
     name = "go"
     programs = ("go",)
+    isolates_files = True
 
     async def reports(self, trace: Trace) -> list[Report]:
         reports = sorted((self._package(log, trace) for log in trace.files(".go")), key=lambda report: report.cwd)

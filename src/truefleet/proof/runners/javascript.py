@@ -19,6 +19,8 @@ _ENDS_EARLY = re.compile(r"\.only\b|\bonly: *true|\bf(it|describe)\(|process\.ex
 class JavaScriptRunner(Hooked):
     canary = "expect"
     programs = ("node",)
+    isolates_files = True
+    selects_titles = False  # the hook can run a few tests of a file without the others
 
     def identify(self, file: str, name: str) -> str:
         return f"{file} > {name}"
@@ -31,7 +33,7 @@ class JavaScriptRunner(Hooked):
         return sorted(reports, key=lambda report: [test.file for test in report.tests[:1]])
 
     def unit(self, test: TestResult) -> str:
-        return test.file
+        return test.id if self.selects_titles else test.file
 
     def can_host(self, test: TestResult, source: str) -> bool:
         return bool(_SCRIPT.fullmatch(Path(test.file).suffix)) and not _ENDS_EARLY.search(source)
@@ -60,15 +62,18 @@ class Node(JavaScriptRunner):
 
 class Jest(JavaScriptRunner):
     name = "jest"
+    selects_titles = True
 
 
 class Vitest(JavaScriptRunner):
     name = "vitest"
+    selects_titles = True
 
 
 class Mocha(JavaScriptRunner):
     name = canary = "mocha"
-    shares_process = True
+    shares_process = selects_titles = True
+    isolates_files = False
 
     def narrow(self, launch: Launch, tests: Sequence[TestResult], root: Path, canary: str) -> list[str]:
         return [*(word for word in launch.argv if word not in ("--parallel", "-p")), "--no-parallel"]

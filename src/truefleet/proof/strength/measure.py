@@ -19,7 +19,7 @@ from truefleet.proof.strength.mutants import Mutant, choose_mutants
 from truefleet.proof.strength.probes import NUDGED, PROBES, with_helpers, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import FUNCTION, LANGUAGES, Statement, changed_files, function_name
-from truefleet.proof.strength.thresholds import lacks_coverage, misses_mutants, outcome_of
+from truefleet.proof.strength.thresholds import ASSERTION, lacks_coverage, misses_mutants, outcome_of
 from truefleet.proof.strength.uncalled_functions import unwired_functions
 from truefleet.proof.syntax_tree import ancestors, encode
 from truefleet.proof.trial_state import Runs, TrialState
@@ -172,6 +172,8 @@ class _Measurement:
         results = [test for test in await runs.run_mutant({file.path: source}, usual_seconds) if test.id in runs.ids]
         if failures := [test for test in results if test.outcome == "failed"]:
             return outcome_of(failures)
+        if results and ASSERTION.search(runs.late_error):
+            return "caught"
         if not results or (mutant.is_nudge and NUDGED not in runs.marks):
             return None
         return "survived"

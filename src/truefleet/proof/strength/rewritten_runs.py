@@ -5,7 +5,8 @@ import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from truefleet.proof.check_results import TestResult
+from truefleet.proof.check_results import CheckRun, TestResult
+from truefleet.proof.compare import is_whole_file
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.workspace.copy import discard
 
@@ -17,28 +18,34 @@ class RewrittenRuns:
         self.state = state
         self.ids = set(ids)
         self.runs = [run for run in head if any(test.id in self.ids for test in run.tests)]
-        self.is_narrow = all(run.launches for run in self.runs)  # otherwise each check runs in full
+        self._selected: frozenset[str] | None = None  # the tests to run, or None if each check runs in full
         self.seconds = 0.0  # duration of the latest run
         self.folder = state.check_copy.room.scratch / "marks"  # where probes leave their files
         self._rebuilds = False
+        self._error, self._always_errs = "", False
         self._sizes: dict[str, int] = {}
 
     async def find_passing(self, sources: Mapping[str, bytes]) -> bool:
         """Run the tests on a fresh checkout, and keep those that pass. Return whether most of them do.
 
-        A test may need a build step or earlier tests. In that case the whole check is run, now and in later runs.
+        A test may need earlier tests or a build step. Then its whole file is run, or else the whole check, now and in
+        later runs.
         """
-        for is_narrow in dict.fromkeys([self.is_narrow, False]):
-            self.is_narrow = is_narrow
+        tests = [test for run in self.runs for test in run.tests]
+        files = {test.file for test in tests if test.id in self.ids}
+        parts = [frozenset(self.ids), frozenset(test.id for test in tests if test.file in files)]
+        for selected in dict.fromkeys([*parts, None] if all(run.launches for run in self.runs) else [None]):
+            self._selected = selected
             await self.state.check_copy.check_out(self.state.diff.head)
             results = await self.run(sources)
             if self.state.check_copy.builds and not (self.marks or self._rebuilds):
                 self._rebuilds = True  # no probe was reached, so the tests may be running build output
                 results = await self.run(sources)
             passed = {test.id for test in results if test.outcome == "passed"} & self.ids
-            self.state.passed_alone |= passed if is_narrow else set()
+            self.state.passed_alone |= passed if selected == parts[0] else set()
             if 2 * len(passed) > len(self.ids):
-                self.ids = passed
+                self._selected = selected and selected - (self.ids - passed)
+                self.ids, self._always_errs = passed, bool(self._error)
                 return True
         return False
 
@@ -57,20 +64,27 @@ class RewrittenRuns:
         discard(self.folder)
         self.folder.mkdir(parents=True)
         originals = {path: self._replace(path, self._padded(path, source)) for path, source in sources.items()}
-        results: list[TestResult] = []
+        done: list[CheckRun] = []
         try:
             if self._rebuilds:
                 await self.state.check_copy.build()
             for run in self.runs:
-                if self.is_narrow:
-                    results += await self.state.rerun(run, self.ids)
+                if self._selected:
+                    done.append(await self.state.rerun(run, self._selected))
                 else:
-                    results += (await self.state.check_copy.run([run.command]))[0].tests
+                    done += await self.state.check_copy.run([run.command])
         finally:
             for path, original in originals.items():
                 self._replace(path, original)
         self.seconds = time.monotonic() - began
-        return results
+        failed = [run for run in done if not (run.passed or run.timed_out)]
+        self._error = "".join(run.output for run in failed if all(map(is_whole_file, run.failures)))
+        return [test for run in done for test in run.tests]
+
+    @property
+    def late_error(self) -> str:
+        """Return the latest run's output if it failed though each test passed, as when an `await` is missing."""
+        return "" if self._always_errs else self._error
 
     @property
     def marks(self) -> set[str]:

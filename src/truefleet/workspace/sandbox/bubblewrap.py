@@ -14,6 +14,7 @@ from truefleet.core.errors import UsageError
 from truefleet.workspace.process import Command, Restraints, notification_support, supervisor_argv
 from truefleet.workspace.sandbox import landlock, seccomp, toolchains
 from truefleet.workspace.sandbox.base import Confining, through_shell
+from truefleet.workspace.sandbox.environment import MOUNTED_SCRATCH
 from truefleet.workspace.sandbox.overlays import overlays_work
 from truefleet.workspace.sandbox.visible_files import Access, Level, View
 
@@ -102,6 +103,7 @@ def _mounts(view: View, access: Access) -> list[str]:
         layered = [layer.target for layer in access.layers]
         mounts = {path: words for path, words in mounts.items() if not _is_covered(Path(path), copy, origin, layered)}
         mounts[str(origin)] = [_bind(view.level(str(copy))), str(copy), str(origin)]
+        mounts[str(MOUNTED_SCRATCH)] = ["--bind", str(access.scratch), str(MOUNTED_SCRATCH)]
         covers = [path for path in covers if not Path(path).is_relative_to(origin)]
         links = {link: target for link, target in links.items() if not Path(link).is_relative_to(origin)}
     options = [word for path in sorted(mounts) for word in mounts[path]]

@@ -23,6 +23,8 @@ _ALLOWED = """
 """.split()
 _PROXIES = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy".split()
 SAVED_PATH = "TRUEFLEET_PATH"
+# Where a sandbox that can move folders also shows the scratch folder. Jest's cache is valid only at the same path.
+MOUNTED_SCRATCH = Path("/tmp/.truefleet")
 _LONGEST_SCRATCH = 50  # a Unix socket's path has about 104 bytes, and Python's multiprocessing takes 32 of them
 
 
@@ -34,7 +36,7 @@ def allowed_variables() -> dict[str, str]:
 def environment(access: Access) -> dict[str, str]:
     scratch = access.scratch.absolute()
     _prepare_scratch(scratch, is_layered=bool(access.moved))
-    temporary = _shorten(scratch) / "tmp"
+    temporary = (MOUNTED_SCRATCH if access.moved else _shorten(scratch)) / "tmp"
     return {
         "PATH": os.defpath,
         "TERM": "dumb",

@@ -51,6 +51,7 @@ _WRITTEN_ROOTS = {
     "PRE_COMMIT_HOME": ".cache/pre-commit",
     "MISE_STATE_DIR": ".local/state/mise",
     "MISE_CACHE_DIR": ".cache/mise",
+    "GOCACHE": ".cache/go-build",
     "CCACHE_DIR": ".cache/ccache",
     "DENO_DIR": ".cache/deno",
 }

@@ -2,6 +2,7 @@
 'use strict';
 const { existsSync, openSync, readFileSync, writeFileSync, writeSync } = require('fs');
 
+const MAX_TITLES = 500;
 const started = { cwd: process.cwd(), env: { ...process.env } };
 const commandLine = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
 const folder = process.env.TRUEFLEET_REPORTS;
@@ -12,8 +13,17 @@ const whole = (key, value) => (typeof value === 'string' ? Buffer.from(value).to
 const chosen = `${folder}/select.json`;
 exports.select = existsSync(chosen) ? JSON.parse(readFileSync(chosen, 'utf8')) : undefined;
 exports.selectedFiles = () => [...new Set(exports.select.tests.map((test) => test.file))];
-exports.withCanary = (pattern) =>
+const withCanary = (pattern) =>
   pattern && exports.select.canary ? `${pattern.source ?? pattern}|${exports.select.canary}` : pattern;
+
+// Return a pattern for the full names of the chosen tests. For a whole file or many tests, keep the project's `own`.
+exports.selectedTitles = (own) => {
+  const ids = exports.select.tests.map((test) => test.id);
+  const titles = [...new Set(ids.map((id) => id.split(' > ').pop()))];
+  if (titles.length > MAX_TITLES || ids.some((id) => !id.includes(' > '))) return withCanary(own);
+  const escaped = titles.map((title) => title.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+  return withCanary(`(?:${escaped.join('|')})$`);
+};
 
 exports.open = (runner, argv = commandLine) => {
   const stem = `${folder}/${process.hrtime.bigint()}-${process.pid}`;

@@ -155,7 +155,7 @@ def pytest_plugin(config: Any, log: Log) -> object:
                 finish(report.nodeid, reports.pop(report.nodeid))
 
     class Narrowing(Plugin):
-        """Runs only the chosen tests. For a canary it collects all that the check did, to load the same code."""
+        """Runs only the chosen tests."""
 
         @pytest.hookimpl(hookwrapper=True)
         def pytest_cmdline_main(self) -> Any:
@@ -165,11 +165,21 @@ def pytest_plugin(config: Any, log: Log) -> object:
                 config.option.tbstyle = "native"  # nobody reads these failures, and pytest's own style is slow
                 config.addinivalue_line("python_functions", "test_" + log.select["canary"])
                 config.addinivalue_line("python_files", f"test_{log.select['canary']}.py")
-                config.args = [*config.args, *log.select["planted"]]
-            else:
-                files = dict.fromkeys(test["file"] for test in log.select["tests"])
-                config.args = [file for file in files if os.path.isfile(file)] or config.args
+            self.everything = [*config.args, *log.select["planted"]]
+            files = [file for file in {test["file"]: 0 for test in log.select["tests"]} if os.path.isfile(file)]
+            config.args = [*files, *log.select["planted"]] if files else self.everything
             yield
+
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_collection(self, session: Any) -> Any:
+            """Collect all that the check did, if the chosen files leave some of the changed code unloaded."""
+            yield
+            if wanted := set(log.select["to_load"]):
+                paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+                names = {os.path.basename(path) for path in wanted}
+                loaded = {os.path.realpath(p) for p in paths if isinstance(p, str) and os.path.basename(p) in names}
+                if not wanted <= loaded:
+                    session.perform_collect(self.everything)
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
         def pytest_collection_modifyitems(self, items: list[Any]) -> Any:

@@ -1,7 +1,7 @@
 // A Jest reporter, which joins those of the project as Jest reads its settings.
 'use strict';
 const Module = require('module');
-const { open, select, selectedFiles, withCanary } = require('../log.cjs');
+const { open, select, selectedFiles, selectedTitles } = require('../log.cjs');
 
 let write;
 const names = (test) => [...test.ancestorTitles, test.title];
@@ -43,7 +43,8 @@ const recorded = (original) =>
     const config = { ...configs.globalConfig };
     config.reporters = [...(config.reporters ?? [['default', {}]]), [__filename, {}]];
     if (select) {
-      Object.assign(config, { bail: 0, collectCoverage: false, testNamePattern: withCanary(config.testNamePattern) });
+      const testNamePattern = selectedTitles(config.testNamePattern);
+      Object.assign(config, { bail: 0, collectCoverage: false, testNamePattern });
     }
     return { ...configs, globalConfig: Object.freeze(config) };
   };

@@ -2,7 +2,7 @@
 'use strict';
 if (!/mocha/.test(process.argv[1]) || process.env.MOCHA_WORKER_ID) return;
 const EventEmitter = require('events');
-const { open, select, selectedFiles, withCanary } = require('../log.cjs');
+const { open, select, selectedFiles, selectedTitles } = require('../log.cjs');
 
 let write;
 let runner; // the outermost one, as a test may start Mocha itself
@@ -15,7 +15,7 @@ function narrow() {
   root.tests = root.tests.filter((test) => files.includes(test.file));
   const unbail = (suite) => [suite.bail(false), suite.suites.forEach(unbail)];
   unbail(root);
-  if (!runner._invert) runner.grep(new RegExp(withCanary(runner._grep)), false);
+  if (!runner._invert) runner.grep(new RegExp(selectedTitles(runner._grep)), false);
 }
 
 function record(type, test, error) {

@@ -3,7 +3,7 @@
 if (!/vitest[^/]*$|\/vitest\/dist\/cli/.test(process.argv[1])) return;
 const Module = require('module');
 const { pathToFileURL } = require('url');
-const { open, select, selectedFiles, withCanary } = require('../log.cjs');
+const { open, select, selectedFiles, selectedTitles } = require('../log.cjs');
 const { patched } = require('../vitest_loader.cjs');
 
 if (Module.registerHooks) Module.registerHooks({ load: (url, context, next) => patched(url, next(url, context)) });
@@ -18,7 +18,8 @@ function narrow(vitest) {
       config.coverage.enabled = false;
     }
     for (const config of [...configs, vitest.configOverride]) {
-      if (config?.testNamePattern) config.testNamePattern = new RegExp(withCanary(config.testNamePattern));
+      const pattern = config && selectedTitles(config.testNamePattern);
+      if (pattern) config.testNamePattern = new RegExp(pattern);
     }
     return start(selectedFiles());
   };
