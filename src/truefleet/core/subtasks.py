@@ -15,7 +15,7 @@ MAX_PARTS = 20_000
 
 class SubtaskInput(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     task: Text
-    agent: str | None = None  # a persona; None is matched to the task
+    agent: str | None = None  # a persona; if None, one is matched to the task
     id: str | int | None = None  # by default its number, from 1
     after: str | int | tuple[str | int, ...] | None = None
 

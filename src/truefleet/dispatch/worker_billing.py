@@ -1,7 +1,7 @@
 """Bill a worker's turn call by call, and stop the worker at a cap.
 
 A worker calls its model without asking us. So we keep a reservation for its next call, and renew the reservation after
-each reported call. When no more can be reserved, the worker is stopped. Concurrent turns thus share what is left under
+each reported call. When no more can be reserved, the worker is stopped. So concurrent turns share what is left under
 the cap.
 """
 

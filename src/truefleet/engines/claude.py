@@ -202,7 +202,7 @@ def _project_folders(room: Room) -> list[Path]:
 
 
 def _is_instructions_only(skill: Path, root: Path) -> bool:
-    """Return whether a project's skill lies in the project, and brings no hook or server with it."""
+    """Return whether a project's skill is inside the project, and brings no hook or server with it."""
     file = (skill / "SKILL.md").resolve()
     if not (file.is_relative_to(root.resolve()) and file.is_file()) or os.path.lexists(skill / ".claude-plugin"):
         return False

@@ -1,4 +1,4 @@
-"""Lend a job the login that Codex keeps in the system's keyring, which no job may reach.
+"""Give a job the login that Codex keeps in the system's keyring, which no job may reach.
 
 The user's own Codex is asked for its access token, and refreshes that itself. The job gets no refresh token.
 """

@@ -33,7 +33,7 @@ from truefleet.workspace.sandbox import Access
 from truefleet.workspace.sandbox.environment import environment
 from truefleet.workspace.sandbox.toolchains import installation
 
-Account = Literal["plan", "metered"] | None  # None is logged out
+Account = Literal["plan", "metered"] | None  # None means logged out
 _NAMES_A_FILE = r"_(CERT|CERTIFICATE|CERTIFICATE_PATH|CLIENT_KEY|BUNDLE|CREDENTIALS|TOKEN_FILE)$"
 
 _REMEDIES: dict[Fault, str] = {

@@ -42,7 +42,7 @@ class ShellAdapter(Adapter):
             return await self.built_in.health(target)
         reply = self._object("health", text)
         if (status := reply.get("status")) not in get_args(Status):
-            raise ValueError(f"{self.file.name} gave the status {str(status)[:40]!r}, which is none that we know")
+            raise ValueError(f"{self.file.name} gave the status {str(status)[:40]!r}, which is not a known one")
         known: Status = reply["status"]
         return ProbeResult(
             known, str(reply.get("message") or ""), str(reply.get("code", "")), reply.get("verified") is True

@@ -1,4 +1,4 @@
-"""The keys for what lies outside the team: files, hosts, servers and logs."""
+"""The keys for what is outside the team: files, hosts, servers and logs."""
 
 from typing import ClassVar, Literal
 
