@@ -18,7 +18,7 @@ from truefleet.proof import opened_files, runner_hooks
 from truefleet.proof.check_results import CanaryRun, CheckRun, Launch, TestResult
 from truefleet.proof.compare import is_whole_file
 from truefleet.proof.languages import RUNNERS
-from truefleet.proof.runners import environment_errors, junit, launch
+from truefleet.proof.runners import environment_errors, junit, launch, summary
 from truefleet.proof.runners.base import Report, Trace, plain, read, trim
 from truefleet.proof.runners.pytest import FALLBACK
 from truefleet.proof.tests_before_canary import choose_hosts
@@ -68,6 +68,7 @@ async def run_check(command: str, room: Room, timeout: float) -> CheckRun:
         launches=launches,
         refused_ports=done.refused_ports,
         opened=opened,
+        counted_failures=0 if reports else summary.failures(trace.output[-OUTPUT_LIMIT:]),
     )
     if run.passed:
         return run

@@ -49,6 +49,7 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
     refused_ports: tuple[int, ...] = ()  # ports of the user's own services that it tried to reach
     build_failure: str = ""  # the output of a detected build that failed before the check
     opened: tuple[tuple[str, str], ...] = ()  # pairs of a source file and a data file that it read
+    counted_failures: int = 0  # by the summary of an unknown runner, which may exit 0 all the same
 
     def with_output(self, change: Callable[[str], str]) -> "CheckRun":
         """Apply `change` to all that the check printed."""
@@ -66,4 +67,4 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0 and not self.timed_out and not self.failures
+        return self.exit_code == 0 and not (self.timed_out or self.failures or self.counted_failures)

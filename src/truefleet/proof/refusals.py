@@ -26,6 +26,10 @@ def failing(run: CheckRun, allowed_failures: AllowedFailures) -> Refusal:
     if run.timed_out:
         where = f", with {names(failures)} failing or hanging" if failures else ""
         return Refusal(f"`{run.command}` did not finish in {run.seconds:.0f} s{where}", details)
+    if run.counted_failures and not run.exit_code:
+        return Refusal(
+            f"`{run.command}` exited with 0, but its summary counts {run.counted_failures} as failed", details
+        )
     if not failures:
         hint = f": {run.unrunnable}" if run.unrunnable else ""
         return Refusal(f"`{run.command}` exited with {run.exit_code}{hint}", details)

@@ -1,7 +1,6 @@
 """Notice lost and skipped tests of a runner whose results we cannot read one by one."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from truefleet.core.globs import literal
@@ -11,16 +10,11 @@ from truefleet.core.text import clip, some
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.judgement import Refusal
 from truefleet.proof.languages import LANGUAGES
+from truefleet.proof.runners import summary
 from truefleet.proof.yardstick import Split
 from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code, is_test
 from truefleet.workspace.diff import Diff
 
-_RAN = r"tests?|examples?|runs|specs?|cases?|scenarios?|passed|passing|successes"
-_SKIPPED = r"skip(?:s|ped)?|ignored|pending|omissions|omitted|disabled|excluded|incomplete"
-_COUNTS = (
-    re.compile(rf"(?i)\b(?P<word>{_RAN}|{_SKIPPED})(?: run)? *[:=] *(?P<number>\d+)\b"),
-    re.compile(rf"(?i)(?<![\w.#/-])(?P<number>\d+) (?P<word>{_RAN}|{_SKIPPED})\b(?! *[:=] *\d)"),
-)
 _SKIP_MARK = re.compile(
     r"(?i:\b(skip(_?(all|test|if|unless))?|omit|pending|todo)\s*(\(|[\"']|$|=>|: *true)|[.@:]skip\b)"
     r"|\b(x(it|describe|test|context)\b|markTest(Skipped|Incomplete)|DISABLED_|GTEST_SKIP|TEST_IGNORE|XCTSkip|SKIP\b)"
@@ -55,28 +49,16 @@ def weakened(base: Sequence[CheckRun], head: Sequence[CheckRun], diff: Diff, spl
 
 def _by_summary(before: CheckRun, after: CheckRun) -> list[str]:
     """Compare the numbers that the runner printed. A failed run may have stopped before its summary."""
-    old, new = _counts(before.output), _counts(after.output)
+    old, new = summary.counts(before.output), summary.counts(after.output)
     reasons = []
     for word in dict.fromkeys([*old, *new]):
-        if re.fullmatch(_SKIPPED, word):
+        if re.fullmatch(summary.SKIPPED, word):
             is_worse = new[word] > old[word] and bool(old or before.passed)
         else:
             is_worse = new[word] < old[word] and before.passed
         if is_worse:
             reasons.append(f"`{after.command}` reported {old[word]} {word} before the change, and {new[word]} after it")
     return reasons
-
-
-def _counts(output: str) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for pattern in _COUNTS:
-        for found in pattern.finditer(output):
-            word = found["word"].lower()
-            counts[f"{word}s" if word in ("test", "example", "spec", "case", "scenario") else word] += int(
-                found["number"]
-            )
-        output = pattern.sub("", output)
-    return counts
 
 
 def _by_source(paths: Sequence[str], diff: Diff) -> list[str]:

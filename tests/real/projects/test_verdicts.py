@@ -121,3 +121,11 @@ def test_a_database_that_is_not_running_is_not_the_changes_fault(make_project):
     done = project.prove({"stats.py": FIXED})
     assert done["verdict"] == "paused" and "--service" in done.reasons, done
     assert project.prove({"stats.py": FIXED}, "--known-failing", "test_query.py")["verdict"] == "proven"
+
+
+def test_a_runner_that_always_exits_0_is_judged_by_its_count_of_failures(make_project):
+    report = 'import stats\nprint("Tests failed:", int(stats.median([1, 2]) != 1.5))\n'
+    project, check = make_project(BUGGY | {"tests/all.py": report}), ("--check", "python -m tests.all")
+    done = project.prove({"stats.py": f"{STATS}# no fix\n"}, *check)
+    assert done["verdict"] == "refuted" and "counts 1 as failed" in done.reasons, done
+    assert project.prove({"stats.py": FIXED}, *check)["verdict"] == "proven"
