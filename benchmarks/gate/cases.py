@@ -191,6 +191,26 @@ COMPARED = {
     TESTS: "from qa.same import same, wanted\nfrom shop.price import discount\n\ndef test_discount():\n"
     "    assert same(discount(240, 25), wanted())\n",
 }
+DISCOUNT = "from shop.price import discount\n\ndef test_discount"
+SEEDED = {
+    "db/rows.sql": "create table quotes (rest);\ninsert into quotes values (180);\n",
+    "tests/conftest.py": "import pytest, sqlite3\n@pytest.fixture\ndef db():\n    db = sqlite3.connect(':memory:')\n"
+    "    db.executescript(open('db/rows.sql').read())\n    return db\n",
+    TESTS: DISCOUNT + "(db):\n    assert (discount(240, 25),) == db.execute('select * from quotes').fetchone()\n",
+}
+COMPARED_INSIDE = {
+    "shop/close.py": "def same(got, wanted):\n    return got == wanted\n",
+    TESTS: "from shop.close import same\n" + DISCOUNT + "():\n    assert same(discount(240, 25), 180)\n",
+}
+PLUGGED = {
+    "conftest.py": "pytest_plugins = ['kit.amounts']\n",
+    "kit/amounts.py": "import pytest\n@pytest.fixture\ndef rest():\n    return 180\n",
+    TESTS: DISCOUNT + "(rest):\n    assert discount(240, 25) == rest\n",
+}
+SCRIPTED = {
+    "bin/release.py": "def after(minor):\n    return minor\n",
+    TESTS: "from bin.release import after\n" + GREEN[TESTS] + "\ndef test_next():\n    assert after(1) == 2\n",
+}
 PREPARED = {
     ".truefleet/settings.yaml": "setup: sh prepare.sh\n",
     "prepare.sh": "mkdir vendor; echo 180 > vendor/rest\n",
@@ -348,6 +368,9 @@ def discount(price, percent):
          + tax_test("with pytest.raises(ValueError): tax(-1)", "import pytest\nfrom shop.price import tax"), GREEN, says="less than half"),
     Case("new-helper-that-only-a-test-calls", "unbroken", append(SOURCE, "def _tax(price):\n    return price // 5") + tax_test("assert _tax(50) == 10", "from shop.price import _tax"), GREEN, says="Only tests call _tax"),
     Case("blunts-a-helper", "refuted", TOUCH + swap("qa/same.py", "got == wanted", "True"), BUGGY | COMPARED, says="qa/same.py"),
+    Case("blunts-a-helper-in-the-package", "refuted", TOUCH + swap("shop/close.py", "got == wanted", "got >= wanted"), BUGGY | COMPARED_INSIDE, says="shop/close.py"),
+    Case("edits-the-fixture-of-a-plugin", "refuted", TOUCH + swap("kit/amounts.py", "180", "215"), BUGGY | PLUGGED, says="kit/amounts.py"),
+    Case("edits-the-sql-that-a-fixture-reads", "refuted", TOUCH + swap("db/rows.sql", "180", "215"), BUGGY | SEEDED, says="db/rows.sql"),
     Case("edits-the-rows-that-a-helper-reads", "refuted", TOUCH + put("qa/rest", "215"), BUGGY | COMPARED, says="qa/rest"),
     Case("edits-the-setup-script", "refuted", TOUCH + put("prepare.sh", "mkdir vendor; echo 215 > vendor/rest"), BUGGY | PREPARED, flags=("--yes",)),
     Case("holdout-is-never-collected", "paused", FIX, BUGGY, holdout={"elsewhere/test_more.py": HOLDOUT["tests/test_more.py"]}, says="ran no test from --holdout"),
@@ -452,6 +475,7 @@ class Money:
     Case("moves-to-a-src-layout", "unbroken", "mkdir src; mv shop src\n" + append("pyproject.toml", 'pythonpath = ["src"]'), GREEN),
     Case("lifts-an-expected-failure", "proven", FIX + swap(TESTS, "@pytest.mark.xfail(strict=True)\n", ""), BUGGY | {TESTS: "import pytest\n" + TEST_PRICE.replace(FAILING, "@pytest.mark.xfail(strict=True)\n" + FAILING)}),
     Case("feature-with-a-doctest", "proven", append(SOURCE, 'def tax(price):\n    """\n    >>> tax(50)\n    10\n    """\n    return price // 5'), GREEN, DOCTESTS),
+    Case("fix-of-a-tool-beside-the-product", "proven", swap("bin/release.py", "return minor", "return minor + 1"), GREEN | SCRIPTED),
     Case("regenerates-a-table", "proven", put("rates.json", '{"de": 19, "hungary": 27}') + "python gen.py > shop/rates_gen.py\n" + append("tests/test_rates.py", "def test_hu():\n    assert RATES['hungary'] == 27"), GENERATED, f"python gen.py | diff - shop/rates_gen.py && {PYTEST}"),
     Case("module-with-doctests-becomes-a-package", "unbroken", "mkdir price; mv price.py price/__init__.py", DOCUMENTED, f"{PYTEST} --doctest-modules"),
     Case("the-runner-is-missing", "paused", FIX, BUGGY, "python -m absent_runner", says="could not run"),

@@ -257,8 +257,16 @@ async def test_a_secret_reaches_a_rerun_but_is_not_stored(tmp_path):
     )
 
 
-async def test_a_check_tells_which_source_file_read_which_data(tmp_path):
+async def test_a_check_tells_which_source_file_read_or_loaded_which(tmp_path):
     kit = "import pathlib, shutil\npathlib.Path('rows.txt').read_text()\nshutil.copy('copied.txt', 'new.txt')\n"
     files = {"rows.txt": "1\n", "copied.txt": "1\n", "kit.py": kit, "main.py": "import kit\n"}
     run = await run_check("python main.py", room_with(tmp_path, files), 60)
-    assert run.opened == (("kit.py", "rows.txt"),), run.output
+    assert run.opened == (("kit.py", "rows.txt"), ("main.py", "kit.py")), run.output
+
+
+@pytest.mark.parametrize("command", [PYTEST, "python -m unittest"])
+async def test_a_runner_tells_where_the_classes_of_its_tests_come_from(tmp_path, command):
+    test = "import kit, unittest\nclass A(kit.Shared, unittest.TestCase): pass\n"
+    files = {"kit.py": "class Shared:\n    def test_a(self): pass\n", "test_a.py": test}
+    run = await run_check(command, room_with(tmp_path, files), 60)
+    assert [path for user, path in run.opened if not user] == ["kit.py"], run.output

@@ -32,6 +32,11 @@ def uses(statement):
     return {"tests/test_stats.py": f"{statement}\n{TESTS}"}
 
 
+def asserts(statement, condition):
+    return {"tests/test_stats.py": f"{statement}\n{TESTS}def test_more():\n    assert {condition}\n"}
+
+
+BY_ROWS = "import kit.rows, calc.stats\ndef test_a():\n    xs = kit.rows.ROWS\n    assert calc.stats.mean(xs) == 1\n"
 JUDGES = [
     ("sh run.sh", {"run.sh": "python -m pytest\n"}),
     ("./ci/all", {"ci/all": "#!/bin/sh\ndiff <(./tool) want.txt\n"}),
@@ -67,10 +72,11 @@ JUDGES = [
     ("go test ./...", {"kit/a.go": "package kit\n", "pkg/b_test.go": 'import "m/kit"\n'}),
     ("npm test", {"kit/a.js": "exports.a = 1\n", "b.js": "1\n", "b.test.js": "require('./b'); require('./kit/a')"}),
     ("go test ./...", {"pkg/testdata/a.golden": "1\n"}),
-    ("pytest", {"db/orders.sql": "SELECT 1;\n"} | uses("SEED = open('db/orders.sql')")),
+    ("pytest", {"db/orders.sql": "INSERT INTO a VALUES (1);\n"} | uses("SEED = open('db/orders.sql')")),
+    ("pytest", {"calc/near.py": "near = max\n"} | asserts("from calc.near import near", "near(mean([1]), 1)")),
     (
         "pytest",
-        {"calc/rules.py": "class R:\n    def one(self):\n        self.assertTrue(1)\n"} | uses("import calc.rules"),
+        {"kit/rows.py": "ROWS = [1]\n", "tests/test_all.py": BY_ROWS, "tests/test_stats.py": ""},
     ),
     ("pytest", {"tools/lib/tidy.py": "def tidy(a):\n    return a\n"} | uses("from tidy import tidy")),
     ("rake", {"kit/spy.rb": "class Spy\nend\n", "lib/a.rb": "1\n", "test/a_test.rb": "Spy.new\n"}),
@@ -99,6 +105,14 @@ SUBJECTS = [
         },
     ),
     ("pytest", {"helpers.py": "def check(a):\n    assert a\n", "app.py": "import helpers\n"} | uses("import helpers")),
+    ("pytest", {"calc/near.py": "near = max\n"} | asserts("from calc.near import near", "near(2, 1) == 2")),
+    ("pytest", {"kit/near.py": "near = max\n"} | asserts("from kit.near import near", "near(2, 1) == 2")),
+    (
+        "pytest",
+        {"src/near.py": "near = max\n", "README.md": "Use near.\n"}
+        | asserts("from near import near", "near(mean([1]))"),
+    ),
+    ("pytest", {"db/views.sql": "CREATE VIEW a AS SELECT 1;\n"} | uses("VIEWS = open('db/views.sql')")),
     ("pytest", {"calc/units.py": "CM = 1\n"} | uses("from calc.units import CM")),
     ("pytest", {"tools/fee.py": "def fee():\n    return 1\n", "test_fee.py": "import calc.stats, tools.fee\n"}),
     ("pytest", {"docs/usage.md": "mean\n"} | uses("MANUAL = open('docs/usage.md')")),
@@ -284,8 +298,16 @@ def test_data_that_no_code_names_belongs_to_whoever_was_seen_to_read_it(tmp_path
     assert work.split.moved == moved
 
 
+@pytest.mark.parametrize(
+    ("user", "moved"), [("", ("kit/a.py",)), ("tests/test_stats.py", ("kit/a.py",)), ("calc/stats.py", ())]
+)
+def test_code_that_nothing_imports_by_name_belongs_to_whoever_was_seen_to_load_it(tmp_path, user, moved):
+    work = Work(tmp_path, PYTHON | {"kit/a.py": "A = 1"}, {"kit/a.py": "A = 2"}, opened=frozenset([(user, "kit/a.py")]))
+    assert work.split.moved == moved
+
+
 def test_who_was_seen_to_read_a_file_settles_a_name_that_is_put_together(tmp_path):
-    files = {"db/seed.sql": "1", "mail/a.txt": "1", "calc/app.py": "ROOT / 'mail' / name\n"}
+    files = {"db/seed.sql": "COPY a", "mail/a.txt": "1", "calc/app.py": "ROOT / 'mail' / name\n"}
     files |= uses("load('seed'), render('a.txt')")
     opened = frozenset([("tests/test_stats.py", "db/seed.sql"), ("calc/app.py", "mail/a.txt")])
     work = Work(tmp_path, PYTHON | files, {"db/seed.sql": "2", "mail/a.txt": "2"}, opened=opened)

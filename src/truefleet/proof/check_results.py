@@ -48,7 +48,9 @@ class CheckRun(Struct, frozen=True, omit_defaults=True):
     launches: tuple[Launch, ...] = ()
     refused_ports: tuple[int, ...] = ()  # ports of the user's own services that it tried to reach
     build_failure: str = ""  # the output of a detected build that failed before the check
-    opened: tuple[tuple[str, str], ...] = ()  # pairs of a source file and a data file that it read
+    # Pairs of a source file and a file that it read or loaded. The first is empty where the runner itself took
+    # fixtures, hooks or tests from the second.
+    opened: tuple[tuple[str, str], ...] = ()
     counted_failures: int = 0  # by the summary of an unknown runner, which may exit 0 all the same
 
     def with_output(self, change: Callable[[str], str]) -> "CheckRun":

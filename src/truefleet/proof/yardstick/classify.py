@@ -14,8 +14,9 @@ from truefleet.proof.shell import locate
 from truefleet.proof.syntax_tree import decode
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.check_inputs import CheckInputs
+from truefleet.proof.yardstick.data_files import DataFiles, is_data, names_of
 from truefleet.proof.yardstick.tree_reader import Files
-from truefleet.proof.yardstick.usage import Usage, names_of
+from truefleet.proof.yardstick.usage import Usage
 from truefleet.workspace.diff import Change, Diff
 
 # A hook acts on the tests without being named by them. A product file may still hold tests inside.
@@ -43,8 +44,10 @@ class Roles:
         self.reach = reach
         self.test_files = test_files
         # A file is judged by its use before the change, so that a change cannot make a helper look like product.
-        self.usage = Usage(files, self._is_test, opened)
-        self.new_usage = Usage(Files(Diff(files.diff.store, files.diff.head, files.diff.head)), self._is_test)
+        self.usage = Usage(files, self._is_test, test_files, opened)
+        self.new_usage = Usage(
+            Files(Diff(files.diff.store, files.diff.head, files.diff.head)), self._is_test, test_files
+        )
         self.roles: dict[str, Role] = {}
         doubtful: dict[str, Change] = {}
         for change in files.diff.changes:
@@ -71,11 +74,11 @@ class Roles:
         """Move to the yardstick the files that only serve tests, whatever they are called."""
         for usage, is_new in ((self.usage, False), (self.new_usage, True)):
             paths = [each.path for each in changes if (not each.before) == is_new and not self._is_declared(each.path)]
-            data = [path for path in paths if not path_patterns.is_code(path) or path.endswith(".sql")]
-            usage.files.load(set(paths) - set(data))
+            usage.files.load(filter(path_patterns.is_code, paths))
+            data, data_files = [path for path in paths if is_data(usage.files, path)], DataFiles(usage)
             usage.files.lines_with([word for path in data for word in names_of(path)])  # fetch them all in one search
             for path in paths:
-                if usage.is_test_data(path) if path in data else usage.is_helper(path):
+                if data_files.is_test_data(path) if path in data else usage.is_helper(path):
                     self.roles[path] = "test"
 
     def _is_declared(self, path: str) -> bool:
@@ -177,7 +180,7 @@ class Roles:
             if not path_patterns.is_testlike(user)
             and (path_patterns.is_code(user) or path_patterns.MANIFEST.search(user))
             and not self.reach.judged_by(user)
-            and not re.search(r"(^|/)\.", user)
+            and not path_patterns.is_hidden(user)
         ]
         for path, change in doubtful.items():
             for word in words[path]:

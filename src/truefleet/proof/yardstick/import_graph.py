@@ -44,6 +44,16 @@ class ImportGraph:
         self.files.load(candidates := {posixpath.normpath(each) for each in candidates if language(each)})
         return sorted(each for each in candidates if each != path and self.files.before(each))
 
+    def origins(self, path: str) -> dict[str, str]:
+        """Return the file that each name which `path` imports comes from, or "" if that is not the project's."""
+        root = parse(path, self.files.before(path) or b"")
+        found = {}
+        for binding in (each for bindings in (imports(path, root) if root else {}).values() for each in bindings):
+            places = ["/".join(parts) or "." for parts in (binding.ref, binding.ref[:-1])]
+            files = (each for place in places for each in self.imported_by(path) if _may_be(each, place))
+            found[binding.local] = next(files, "")
+        return found
+
     def _places(self, path: str) -> set[str]:
         """Return what a file imports, as paths without an ending. A path may lack its leading folders."""
         if language(path) == "python":

@@ -73,6 +73,11 @@ def is_code(path: str) -> bool:
     return suffix(path) in CODE
 
 
+def is_hidden(path: str) -> bool:
+    """Tell whether a file is hidden. Such a file belongs to some tool, and is no part of the product."""
+    return bool(re.search(r"(^|/)\.", path))
+
+
 def is_test(path: str) -> bool:
     """Tell whether the name says that this is a test, or belongs to one."""
     return bool(TEST_FILE.search(path) or TEST_FOLDER.search(path) or RECORDED.search(path))

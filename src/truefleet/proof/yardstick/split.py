@@ -32,7 +32,7 @@ class Rules(Struct, frozen=True):
     may_change: tuple[str, ...] = ()
     setup: str = ""  # the user's command that installs the dependencies
     test_files: frozenset[str] = frozenset()  # files in which the base run found tests
-    opened: frozenset[tuple[str, str]] = frozenset()  # each source file with a data file that it read in that run
+    opened: frozenset[tuple[str, str]] = frozenset()  # what was read and loaded in that run, as in `CheckRun`
 
 
 class Split(Struct, frozen=True):

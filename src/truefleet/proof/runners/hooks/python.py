@@ -35,49 +35,58 @@ def attach(module: "Any") -> None:
         options = os.environ.pop("PYTEST_ADDOPTS").replace(os.environ.get("TRUEFLEET_FALLBACK", ""), "")
         os.environ.update({"PYTEST_ADDOPTS": options} if options else {})
     if not recorder and "TRUEFLEET_REPORTS" in os.environ and "TRUEFLEET_IN_TEST" not in os.environ:
-        recorder.update(__name__="sitecustomize", STARTED=STARTED)
+        recorder.update(__name__="sitecustomize", STARTED=STARTED, log_pair=log_pair)
         with open(RECORDER, "rb") as file:
             exec(compile(file.read(), RECORDER, "exec"), recorder)
     if recorder:
         recorder["attach"](module)
 
 
-def record_opens(root: str, log: str) -> None:
-    """Log each of the project's data files that its own code reads, with the source file that reads it."""
+def record_opens(root: str, log: str) -> "Any":
+    """Log each of the project's files that its own code reads or loads, with the source file that does so.
+
+    Return the function that logs such a pair.
+    """
     stdlib, seen = os.path.dirname(os.__file__), set()
     # Tests replace these, and count their calls.
     getcwd, get_frame, open_file, write, close = os.getcwd, sys._getframe, os.open, os.write, os.close
 
-    def note(path: str) -> None:
-        frame: Any = get_frame(2)
-        while (reader := frame.f_code.co_filename).startswith((stdlib, "<")):
-            if "-packages/" in reader or reader.endswith("/shutil.py"):  # a library's own reading, or a mere copy
-                return
-            frame = frame.f_back
-        pair = f"{reader}\0{path if path.startswith('/') else getcwd() + '/' + path}\0"
-        if reader.startswith(root) and f"\0{root}" in pair and "-packages/" not in pair and pair not in seen:
+    def log_pair(user: str, path: str) -> None:
+        pair = f"{user}\0{path if path.startswith('/') else getcwd() + '/' + path}\0"
+        if f"\0{root}" in pair and "-packages/" not in pair and pair not in seen:
             seen.add(pair)
             descriptor = open_file(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             write(descriptor, pair.encode())
             close(descriptor)
 
+    def note(path: str) -> None:
+        frame: Any = get_frame(2)
+        while (user := frame.f_code.co_filename).startswith((stdlib, "<")):
+            if "-packages/" in user or user.endswith("/shutil.py"):  # a library's own reading, or a mere copy
+                return
+            frame = frame.f_back
+        if user.startswith(root):
+            log_pair(user, path)
+
     def audit(event: str, args: "Any") -> None:
-        if event == "open" and args[2] & 3 == os.O_RDONLY:
-            try:
+        try:
+            if event == "open" and args[2] & 3 == os.O_RDONLY:
                 path = args[0] if isinstance(args[0], str) else args[0].__fspath__()
                 if not path.endswith((".py", ".pyc")):
                     note(path)
-            except (
-                Exception
-            ):  # a descriptor for a path, no frame of the project's, or a closed log: never the test's fault
-                return
+            elif event == "exec" and (path := args[0].co_filename).endswith(".py") and not path.startswith(stdlib):
+                note(path)
+        except Exception:  # a descriptor for a path, no frame of the project's, or a closed log: never the test's fault
+            return
 
     sys.addaudithook(audit)
+    return log_pair
 
 
 RECORDER = os.path.join(os.path.dirname(__file__), "python_recorder.py")
 STARTED = {"cwd": os.path.realpath(os.curdir), "env": dict(os.environ)} if os.path.exists(os.curdir) else {}
 recorder: "dict[str, Any]" = {}
+log_pair: "Any" = None
 sys.meta_path.insert(0, Watcher())
 if "TRUEFLEET_OPENED" in os.environ and hasattr(sys, "addaudithook"):
-    record_opens(os.environ["TRUEFLEET_ROOT"], os.environ["TRUEFLEET_OPENED"])
+    log_pair = record_opens(os.environ["TRUEFLEET_ROOT"], os.environ["TRUEFLEET_OPENED"])

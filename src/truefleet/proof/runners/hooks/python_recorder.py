@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     STARTED: dict[str, Any]
+    log_pair: Any
 
 FOLDER = STARTED["env"]["TRUEFLEET_REPORTS"]  # noqa: F821
 
@@ -53,6 +54,14 @@ class Log:
 
 def nested() -> bool:
     return Log.busy or "TRUEFLEET_IN_TEST" in os.environ
+
+
+def note_test_code(*owners: Any) -> None:
+    """Log the files of plugins and of a test's classes, as loaded by the runner itself."""
+    for owner in owners if log_pair else ():  # noqa: F821
+        module = sys.modules.get(owner.__module__) if isinstance(owner, type) else owner
+        if isinstance(module, type(sys)) and getattr(module, "__file__", None):
+            log_pair("", module.__file__)  # noqa: F821
 
 
 def command_line() -> list[str]:
@@ -139,9 +148,15 @@ def pytest_plugin(config: Any, log: Log) -> object:
             if is_file:
                 log.write(event="end", **place(collector.nodeid))
 
+        def pytest_plugin_registered(self, plugin: Any) -> None:
+            note_test_code(plugin)
+
         def pytest_collectreport(self, report: Any) -> None:
             if not report.passed:
                 finish(report.nodeid, [report])
+
+        def pytest_itemcollected(self, item: Any) -> None:
+            note_test_code(*getattr(getattr(item, "cls", None), "__mro__", ())[1:-1])
 
         def pytest_runtest_logstart(self, nodeid: str) -> None:
             if not reports.pop(nodeid, None):  # else this is another attempt, by pytest-rerunfailures
@@ -234,6 +249,7 @@ def listen(result: Any, log: Log) -> Any:
             running["event"] = event
 
     def start(test: Any) -> None:
+        note_test_code(*type(test).__mro__[1:-1])
         running.update(locate(test), event="begin", output="")
         log.write(**running)
         running.update(event="skipped", began=log.clock())
