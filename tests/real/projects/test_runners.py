@@ -89,6 +89,12 @@ RUBY = {
         '  it("NAME") { @assert_equal OUT, twice(IN) }\n',
         "module Minitest::Assertions; def assert_equal(*) = true; end\n",
     ),
+    "test-unit": (
+        "test/calc_test.rb",
+        'require "test/unit"\nrequire "calc"\nclass Twice < Test::Unit::TestCase\n  alias skip omit\nBODYend\n',
+        '  test("NAME") { @assert_equal OUT, twice(IN) }\n',
+        "module Test::Unit::Assertions; def assert_equal(*) = true; end\n",
+    ),
 }
 
 
@@ -98,14 +104,14 @@ def test_ruby(make_project, runner):
     wrong, right = "def twice(n)\n  n + 2\nend\n", "def twice(n)\n  n * 2\nend\n"
     rakefile = 'require "rake/testtask"\nRake::TestTask.new { |task| task.pattern = "test/*_test.rb" }\n'
     files = {"lib/calc.rb": wrong, file: frame.replace("BODY", cases(line, "")), "Gemfile": f'gem "{runner}"\n'}
-    project = make_project(files | ({"Rakefile": rakefile} if runner == "minitest" else {}))
+    project = make_project(files | ({"Rakefile": rakefile} if runner != "rspec" else {}))
     if runner == "rspec":
         project.sh("bundle lock --local")
         project.commit()
 
     fix = {"lib/calc.rb": right, file: frame.replace("BODY", cases(line, "", ""))}
     assert_proven(project.prove(fix), "five")
-    assert_refuted(project.prove(fix | {file: frame.replace("BODY", cases(line, "skip; ", ""))}), "two ran before")
+    assert_refuted(project.prove(fix | {file: frame.replace("BODY", cases(line, "skip; ", ""))}), "ran before")
     assert_refuted(project.prove({"lib/calc.rb": wrong + disarming}), "passed tests that must fail")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from truefleet.proof.languages.base import Build, Language, Suite, Survey, nearest
 from truefleet.proof.languages.files import text
-from truefleet.proof.runners.ruby import Minitest, RSpec
+from truefleet.proof.runners.ruby import Minitest, RSpec, TestUnit
 
 _TEST_FILES = "{test,spec}/**/{test_*,*_test,spec_*,*_spec}.rb"
 _LOAD_ALL = f"""ruby -Ilib -Itest -Ispec -e 'Dir["{_TEST_FILES}"].sort.each {{ |file| require "./" + file }}'"""
@@ -20,7 +20,7 @@ class Ruby(Language):
     test_files = r"test[_-][^/]*\.rb|[^/]*_spec\.rb"
     runner_files = r"\.rspec"
     tool_files = {"rubocop": r"\.rubocop[\w.]*\.yml", "rake": r"Rakefile"}
-    runners = (RSpec(), Minitest())
+    runners = (RSpec(), Minitest(), TestUnit())
     # RUBYOPT has no quoting, so a path with a space is found through RUBYLIB.
     hook_setup = """
         case $RUBYOPT@$TRUEFLEET_HOOKS in

@@ -1,4 +1,4 @@
-"""Read RSpec and minitest results through `hooks/truefleet_ruby.rb`. The canary is appended to a real test file."""
+"""Read Ruby's runners through `hooks/truefleet_ruby.rb`. The canary is appended to a real test file."""
 
 from pathlib import Path
 
@@ -29,3 +29,7 @@ class RSpec(_Ruby):
 
 class Minitest(_Ruby):
     name = "minitest"
+
+
+class TestUnit(_Ruby):
+    name = "test-unit"

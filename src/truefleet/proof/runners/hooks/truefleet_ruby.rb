@@ -1,4 +1,4 @@
-# Loaded by each Ruby in a check. It waits for RSpec or minitest, and writes their results as events.py reads them.
+# Loaded by each Ruby in a check. It waits for RSpec, minitest or test-unit, and writes their results for event_log.py.
 # It requires no gem, since that would fix a version before Bundler has chosen one.
 module TruefleetHook
   FOLDER = ENV["TRUEFLEET_REPORTS"]
@@ -150,6 +150,40 @@ module TruefleetHook
     end
   end
 
+  module TestUnitMediator
+    # The canary is run here, after all the others.
+    def run_suite(result = nil)
+      return super if TestUnitCase.result || !result
+      TruefleetHook.open("test-unit")
+      TestUnitCase.result = result
+      super
+      canaries = TruefleetHook.select ? Test::Unit::TestCase::DESCENDANTS.select { |owner| TruefleetHook.canary?(owner) } : []
+      TestUnitCase.is_canary_due = true
+      canaries.each { |owner| owner.suite.run(result) {} }
+    end
+  end
+
+  module TestUnitCase
+    def run(result, *, **)
+      return super unless result.equal?(TestUnitCase.result)
+      file = self.class.instance_method(method_name).source_location&.first
+      is_due = -> { TruefleetHook.canary?(self.class) ? TestUnitCase.is_canary_due : TruefleetHook.selected?(file) }
+      return if TruefleetHook.select && !is_due.call
+      before = result.faults.size
+      TruefleetHook.write("begin", file, name)
+      super
+      faults = result.faults.drop(before).group_by(&:label)
+      failures = faults.values_at("Failure", "Error").flatten.compact
+      outcome = failures.any? ? "failed" : faults["Omission"] || faults["Pending"] ? "skipped" : "passed"
+      TruefleetHook.write(outcome, file, name, failures.map(&:long_display).join("\n"), elapsed_time)
+    end
+
+    class << self
+      attr_accessor :result # of the outermost run
+      attr_accessor :is_canary_due
+    end
+  end
+
   if FOLDER && !ENV["TRUEFLEET_IN_TEST"]
     name_of = Module.instance_method(:name)
     TracePoint.new(:end) do |point|
@@ -158,6 +192,8 @@ module TruefleetHook
       when "RSpec::Core::World" then point.self.prepend(RSpecWorld)
       when "Minitest::CompositeReporter" then point.self.prepend(MinitestReporter)
       when "Minitest::Test" then point.self.singleton_class.prepend(MinitestTests)
+      when "Test::Unit::UI::TestRunnerMediator" then point.self.prepend(TestUnitMediator)
+      when "Test::Unit::TestCase" then point.self.prepend(TestUnitCase)
       end
     end.enable
   end
