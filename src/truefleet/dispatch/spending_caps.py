@@ -123,7 +123,7 @@ class Ledger:
         options, bill = handle.options, self.journal.bill
         if options.budget is not None or handle.billing != "metered":
             return ""
-        spent = bill.settled + ASSUMED_PRICE.cost(bill.unpriced)
+        spent = bill.settled + (ASSUMED_PRICE.cost(bill.unpriced) if bill.is_unknown else 0)
         if spent < options.default_budget:
             return ""
         if bill.is_unknown:

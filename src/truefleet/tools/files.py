@@ -22,7 +22,7 @@ MAX_LINES = 2000
 
 
 def content_of(desk: Desk, file: Path) -> bytes:
-    with open_nofollow.reading(file) if desk.has_background else file.open("rb") as opened:
+    with open_nofollow.reading(file) if desk.has_background else file.open("rb", buffering=0) as opened:
         if os.fstat(opened.fileno()).st_size > LARGEST_FILE:
             raise ToolError(f"{file.name} is larger than {LARGEST_FILE >> 20} MB, too large for the file tools.")
         return opened.read()
