@@ -2,6 +2,7 @@
 
 latency   from the agent's exit to the verdict, beside the check's own time and one start of its runner
 strength  what measuring it adds to `prove`, for a Python and a JavaScript fix that each come with a test
+tests     our own CPU in `prove`, for a fix with a new test in a suite of 50,000
 checkout  a whole run in a repository of 50,000 files, less the agent and the checks, beside `git worktree add`
 """
 
@@ -19,7 +20,7 @@ from benchmarks.gate import cases
 from tests.support.project import BUGGY, FIX, Project, wait_for
 
 REPEATS = 5
-FILES = 50_000
+FILES = TESTS = 50_000
 CHECK = "python -m pytest -q"
 SLOW = {"test_slow.py": "import time\n\n\ndef test_slow():\n    time.sleep(3)\n"}
 
@@ -71,6 +72,21 @@ def strength(folder):
     return max(added.values()) <= 2
 
 
+def tests(folder):
+    many = f"import unittest\nclass Many(unittest.TestCase):\n    pass\nfor n in range({TESTS // 100}):\n"
+    many += "    setattr(Many, f'test_{n}', lambda self: None)\n"
+    project = Project(folder, BUGGY | {"test_stats.py": ""} | {f"test_many{n}.py": many for n in range(100)})
+    new = "import unittest, stats\nclass Even(unittest.TestCase):\n    def test_even(self):\n"
+    project.sh(FIX)
+    project.write({"test_even.py": new + "        self.assertEqual(stats.median([1, 2, 3, 4]), 2.5)\n"})
+    process = project.start("prove", "--check", "python -m unittest", "--require", "proven")
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # its times can be read until it is reaped
+    own = sum(psutil.Process(process.pid).cpu_times()[:2])
+    assert process.wait() == 0, process.communicate()
+    print(f"tests     {own:.2f} s of our own CPU, and 5 s is allowed")
+    return own <= 5
+
+
 def checkout(folder):
     filler = {f"data/{n // 2500}/{n // 50 % 50}/{n}.txt": f"file {n}\n" * 100 for n in range(FILES)}
     project = Project(folder, BUGGY | filler)
@@ -93,7 +109,7 @@ def checkout(folder):
 def main():
     results = []
     for measure in (
-        each for each in (latency, strength, checkout) if each.__name__ in (sys.argv[1:] or [each.__name__])
+        each for each in (latency, strength, tests, checkout) if each.__name__ in (sys.argv[1:] or [each.__name__])
     ):
         with tempfile.TemporaryDirectory() as folder:
             results.append(measure(Path(folder)))

@@ -26,13 +26,14 @@ async def run_new_tests_alone(state: TrialState, split: Split, base: Runs, head:
 
     Return None unless running them alone is quick and finds a test that depends on the change.
     """
-    if not any(map(narrowing.can_run_in_parts, head)):
+    slow = {run.command for run in head if narrowing.can_run_in_parts(run)} | state.check_copy.parts.keys()
+    if not slow:
         return None
     chosen = passing_ids(head) - passing_ids(base) - varying_ids(base, head)
     chosen |= await offload(lambda: edited_tests(state.diff, split, head))
     pairs = [(narrowing.only(run, (test for test in run.tests if test.id in chosen)), run) for run in head]
     pairs = [(part, run) for part, run in pairs if part.tests]
-    if not pairs or not all(narrowing.can_run_in_parts(run) and narrowing.can_start(part) for part, run in pairs):
+    if not pairs or not all(run.command in slow and narrowing.can_start(part) for part, run in pairs):
         return None
     state.report(STAGE_MESSAGES["red"])
     await state.check_copy.check_out(split.red)
