@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from truefleet.proof.languages.javascript import JavaScript
 from truefleet.proof.syntax_tree import decode, encode
 from truefleet.proof.yardstick.mixed_files import Layout, Part
 
@@ -17,7 +18,7 @@ TOML_KEYS = re.compile(
 )
 # These tools also build the product, so only their task tables belong to the yardstick.
 TASK_TABLES = {"hatch": "envs", "pdm": "scripts", "poetry": "scripts", "uv": "scripts", "rye": "scripts"}
-PACKAGE_KEYS = {"jest", "mocha", "ava", "tap", "vitest", "babel", "c8", "nyc", "config"}
+PACKAGE_KEYS = {*(runner.name for runner in JavaScript.runners), "babel", "c8", "nyc", "config"}
 PACKAGE_TOOLS = {"eslintConfig": "eslint", "eslintIgnore": "eslint", "prettier": "prettier", "xo": "xo", "tsd": "tsd"}
 TOML_TOKEN = re.compile(rb'''(?s)"""(?:\\.|.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\n])*"|'[^'\n]*'|#[^\n]*|[][{}\n]''')
 

@@ -1,6 +1,7 @@
-"""Attach the recorder once a test runner is imported, and log opened files. Each Python in a check runs this at start.
+"""Attach a test runner's hook once the runner is imported, and log opened files. Each Python in a check runs this.
 
-This runs in the project's interpreter, 3.8 or newer, so it imports nothing of ours.
+The hook for a module is at that module's path under `modules`. This runs in the project's interpreter, 3.8 or newer,
+so it imports nothing of ours.
 """
 
 # ruff: noqa: PTH110, PTH118, PTH120, PTH123  (importing pathlib is too slow)
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 class Watcher:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name not in ("_pytest.config", "unittest.runner"):
+        if name not in HOOKS:
             return None
         finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
         spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
@@ -36,10 +37,15 @@ def attach(module: "Any") -> None:
         os.environ.update({"PYTEST_ADDOPTS": options} if options else {})
     if not recorder and "TRUEFLEET_REPORTS" in os.environ and "TRUEFLEET_IN_TEST" not in os.environ:
         recorder.update(__name__="sitecustomize", STARTED=STARTED, log_pair=log_pair)
-        with open(RECORDER, "rb") as file:
-            exec(compile(file.read(), RECORDER, "exec"), recorder)
+        run_file(os.path.join(HERE, "python_recorder.py"), recorder)
     if recorder:
-        recorder["attach"](module)
+        run_file(HOOKS[module.__name__], dict(recorder))["attach"](module)
+
+
+def run_file(path: str, names: "dict[str, Any]") -> "dict[str, Any]":
+    with open(path, "rb") as file:
+        exec(compile(file.read(), path, "exec"), names)
+    return names
 
 
 def record_opens(root: str, log: str) -> "Any":
@@ -83,7 +89,10 @@ def record_opens(root: str, log: str) -> "Any":
     return log_pair
 
 
-RECORDER = os.path.join(os.path.dirname(__file__), "python_recorder.py")
+HERE = os.path.dirname(__file__)
+MODULES = os.path.join(HERE, "modules", "")
+FILES = [os.path.join(folder, name) for folder, _, names in os.walk(MODULES) for name in names if name.endswith(".py")]
+HOOKS = {path[len(MODULES) : -len(".py")].replace(os.sep, "."): path for path in FILES}  # by their modules' names
 STARTED = {"cwd": os.path.realpath(os.curdir), "env": dict(os.environ)} if os.path.exists(os.curdir) else {}
 recorder: "dict[str, Any]" = {}
 log_pair: "Any" = None
