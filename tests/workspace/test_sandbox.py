@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from tests.support.rooms import DAEMON, PYTHON, make_room, plant, survivors
 from truefleet.core.errors import UsageError
 from truefleet.workspace.process import Command
-from truefleet.workspace.sandbox import Access, choose
+from truefleet.workspace.removal import discard
+from truefleet.workspace.sandbox import Access, choose, temporary
 from truefleet.workspace.sandbox.seatbelt import Seatbelt
 
 
@@ -68,7 +69,7 @@ async def test_a_command_works_in_its_folder_home_and_tmpdir(room):
         room, 'mkdir d && echo 1 > d/a && mv d/a b && cp b "$HOME/c" && cp b "$TMPDIR/d" && cat /dev/stdin'
     )
     assert ended.code == 0, ended.excerpt(500)
-    written = (room.root / "b", room.scratch / "home/c", room.scratch / "tmp/d")
+    written = (room.root / "b", room.scratch / "home/c", temporary.folder_for(room.scratch) / "d")
     assert [path.read_text() for path in written] == ["1\n"] * 3
 
 
@@ -173,8 +174,15 @@ async def test_the_environment_is_an_allow_list(tmp_path, monkeypatch, name):
     script = "echo $OPENAI_API_KEY,$SSH_AUTH_SOCK,$LANGUAGE,$HTTPS_PROXY,$GIVEN"
     assert (await sh(room, script)).excerpt(100) == ",,outer,,inner\n"
     assert (await sh(room, script, network=True, env={"LANGUAGE": "top"})).excerpt(100) == ",,top,outer,inner\n"
-    tmpdir = (await sh(room, 'printf "$TMPDIR"')).excerpt(500)
-    assert len(tmpdir) < 60 and Path(tmpdir).resolve() == room.scratch / "tmp"
+
+
+async def test_the_temporary_folder_is_short_enough_for_sockets_and_goes_with_its_scratch_folder(tmp_path):
+    room = make_room(tmp_path / ("long" * 20))
+    tmpdir = (await sh(room, 'cd "$TMPDIR" && touch left && pwd -P')).excerpt(500)
+    assert 0 < len(tmpdir) < 30
+    assert (await sh(room, 'ls "$TMPDIR"')).excerpt(100) == "left\n"
+    discard(room.scratch)
+    assert (await sh(room, 'ls "$TMPDIR"')).excerpt(100) == ""
 
 
 async def test_a_login_shell_keeps_the_path(room, home, on_path):

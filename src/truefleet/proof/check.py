@@ -25,6 +25,7 @@ from truefleet.proof.tests_before_canary import choose_hosts
 from truefleet.proof.yardstick.path_patterns import is_code
 from truefleet.workspace.process import Exit
 from truefleet.workspace.room import Room
+from truefleet.workspace.sandbox import temporary
 
 OUTPUT_LIMIT = 6000
 FAILURE_LIMIT = 2400
@@ -255,7 +256,8 @@ def _results(reports: Iterable[Report], room: Room) -> tuple[TestResult, ...]:
 
 def _path_shortener(room: Room) -> Callable[[str], str]:
     """Return a function that replaces this copy's paths in a text with `.` and `~`."""
-    folders = ((room.root, "."), (room.scratch, "~"), (room.seen_root, "."))
+    folders = [(room.root, "."), (room.scratch, "~"), (room.seen_root, ".")]
+    folders += [] if room.mounted_at else [(temporary.folder_for(room.scratch.absolute()), "~/tmp")]
     shorter = {spelling: short for folder, short in folders for spelling in (os.path.realpath(folder), str(folder))}
 
     def shortened(text: str) -> str:

@@ -13,7 +13,7 @@ from truefleet.workspace.network.hosts import Hosts
 from truefleet.workspace.process import GIGABYTE, Limits
 from truefleet.workspace.python_environments import poetry_environments
 from truefleet.workspace.room import Room
-from truefleet.workspace.sandbox import toolchains
+from truefleet.workspace.sandbox import temporary, toolchains
 from truefleet.workspace.sandbox.environment import allowed_variables
 from truefleet.workspace.sandbox.outside_venvs import outside_environments
 from truefleet.workspace.sandbox.overlays import Layer, can_be_lower
@@ -60,7 +60,8 @@ def _limits(copy: Copy) -> Limits:
     options = copy.workspace.options
     default_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4
     memory = int(options.max_memory_gb * GIGABYTE) if options.max_memory_gb else default_memory
-    return Limits(memory, options.max_processes, int(options.max_disk_gb * GIGABYTE), (bytes(copy.folder),))
+    folders = [copy.folder, *([] if copy.workspace.has_overlays else [temporary.folder_for(copy.scratch.absolute())])]
+    return Limits(memory, options.max_processes, int(options.max_disk_gb * GIGABYTE), tuple(map(bytes, folders)))
 
 
 def _layers(copy: Copy, outside: list[Layer]) -> list[Layer]:

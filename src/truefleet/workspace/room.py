@@ -24,7 +24,7 @@ class Room(Struct, frozen=True, kw_only=True):
     sandbox: Sandbox
     root: Path  # a copy of the project
     cwd: Path  # `root`, or the subfolder that the user works in
-    scratch: Path  # private and writable: holds the commands' HOME and TMPDIR
+    scratch: Path  # private and writable: holds the commands' HOME
     spool: Path  # where output is kept, out of the commands' reach
     writable: bool = True
     network: bool = False

@@ -52,7 +52,7 @@ class Unconfined(Sandbox):
 class Confining(Sandbox):
     def confine(self, command: Command, access: Access) -> Command:
         env = environment(access)
-        view = View(access, short_scratch=Path(env["TMPDIR"]).parent)
+        view = View(access, temporary=Path(env["TMPDIR"]))
         env.update(command.env)
         # Java takes its home folder from the account, and not from HOME.
         env["GRADLE_USER_HOME"] = f"{env['HOME']}/.gradle"

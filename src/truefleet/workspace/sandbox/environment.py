@@ -1,17 +1,14 @@
 """The variables that a command gets, and the private folders that they name."""
 
 # ruff: noqa: SIM905
-import atexit
 import os
-import shutil
-import tempfile
 from functools import cache
 from pathlib import Path
 
 from truefleet.core.nesting_limit import MARK, inner_mark
 from truefleet.workspace.git import Git
 from truefleet.workspace.history import config_text
-from truefleet.workspace.sandbox import toolchains
+from truefleet.workspace.sandbox import temporary, toolchains
 from truefleet.workspace.sandbox.visible_files import Access
 
 _ALLOWED = """
@@ -25,7 +22,6 @@ _PROXIES = "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all
 SAVED_PATH = "TRUEFLEET_PATH"
 # Where a sandbox that can move folders also shows the scratch folder. Jest's cache is valid only at the same path.
 MOUNTED_SCRATCH = Path("/tmp/.truefleet")
-_LONGEST_SCRATCH = 50  # a Unix socket's path has about 104 bytes, and Python's multiprocessing takes 32 of them
 
 
 def allowed_variables() -> dict[str, str]:
@@ -35,8 +31,9 @@ def allowed_variables() -> dict[str, str]:
 
 def environment(access: Access) -> dict[str, str]:
     scratch = access.scratch.absolute()
+    is_new = not os.path.lexists(scratch / "home")
     _prepare_scratch(scratch, is_layered=bool(access.moved))
-    temporary = (MOUNTED_SCRATCH if access.moved else _shorten(scratch)) / "tmp"
+    tmp = MOUNTED_SCRATCH / "tmp" if access.moved else temporary.prepare(scratch, is_new=is_new)
     return {
         "PATH": os.defpath,
         "TERM": "dumb",
@@ -45,8 +42,8 @@ def environment(access: Access) -> dict[str, str]:
         "UV_OFFLINE": str(int(not access.network)),  # or uv fails, although its cache has all that it needs
         **toolchains.variables(is_layered=bool(access.moved)),
         "HOME": str(scratch / "home"),
-        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temporary)),
-        "TMPPREFIX": f"{temporary}/zsh",  # where zsh keeps its here-documents
+        **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp)),
+        "TMPPREFIX": f"{tmp}/zsh",  # where zsh keeps its here-documents
     }
 
 
@@ -84,19 +81,3 @@ def _prepare_scratch(scratch: Path, *, is_layered: bool) -> None:
         (scratch / "tmp").mkdir()
     if not os.path.lexists(scratch / "home"):
         create_home(scratch / "home", is_layered=is_layered)
-
-
-@cache
-def _shorten(scratch: Path) -> Path:
-    if len(bytes(scratch)) <= _LONGEST_SCRATCH or not os.access("/tmp", os.W_OK):
-        return scratch
-    link = _links() / os.urandom(4).hex()
-    link.symlink_to(scratch)
-    return link
-
-
-@cache
-def _links() -> Path:
-    folder = tempfile.mkdtemp(prefix="truefleet-", dir="/tmp")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)

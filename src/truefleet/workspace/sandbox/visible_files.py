@@ -14,7 +14,7 @@ from truefleet.workspace.sandbox.overlays import Layer
 
 
 class Access(Struct, frozen=True, kw_only=True):
-    scratch: Path  # writable; holds HOME and TMPDIR
+    scratch: Path  # writable; holds HOME, and may hold TMPDIR
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()  # hidden, except for paths inside them that the three fields above name
@@ -38,7 +38,7 @@ class View:
     symbolic links on the way to those paths, for a sandbox that builds its own tree.
     """
 
-    def __init__(self, access: Access, short_scratch: Path) -> None:
+    def __init__(self, access: Access, temporary: Path) -> None:
         self.rules: dict[str, Level] = {}
         self.links: dict[str, str] = {}
         hidden = [os.path.realpath(path) for path in access.hidden]
@@ -55,7 +55,7 @@ class View:
         for path in (*toolchains.secret(), *hidden):
             if os.path.exists(path):
                 self.rules[_trace_once(path)[0]] = Level.NONE
-        written = (*access.write, *outside, access.scratch, short_scratch)
+        written = (*access.write, *outside, access.scratch, temporary)
         for level, paths in ((Level.READ, access.read), (Level.WRITE, written)):
             for real, links in (_trace(str(path.absolute())) for path in paths if os.path.exists(path)):
                 # An earlier command could have planted a link in a writable folder, to expose its target to the next

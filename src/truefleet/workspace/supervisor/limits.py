@@ -33,8 +33,8 @@ class Watch:
         return ""
 
     def _free(self) -> int:
-        status = os.statvfs(self.folders[0])
-        return status.f_bavail * status.f_frsize
+        disks = {status.f_fsid: status for status in map(os.statvfs, filter(os.path.exists, self.folders))}
+        return sum(status.f_bavail * status.f_frsize for status in disks.values())
 
     def _written(self) -> int:
         """Return the bytes of the files that have changed since the command began."""
