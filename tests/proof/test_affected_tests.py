@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.changes import Work
 from truefleet.proof import check_results
-from truefleet.proof.affected_tests import affected_files
+from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.yardstick.tree_reader import Files
 
 PY, OTHER, JS, GO, GO_OTHER = "tests/test_a.py", "tests/test_b.py", "test/a.test.js", "a_test.go", "b_test.go"
@@ -14,12 +14,25 @@ BASE = {
     OTHER: "from tests.test_a import TestA\n\n\nclass TestB(TestA):\n    pass\n",
     "tests/test_c.py": "def test_c():\n    assert True\n",
     JS: "const shop = require('../shop');\n"
-    "describe('shop', () => {\n  it('works', () => {\n    shop.a();\n  });\n});\n",
+    "describe('shop', () => {\n  it('works', () => {\n    shop.a();\n  });\n"
+    "  it.each([1])('adds %d', () => shop.c());\n});\n",
     GO: 'package a\n\nimport "testing"\n\nfunc want() int { return 1 }\n\nfunc TestA(t *testing.T) { t.Log(1) }\n',
     GO_OTHER: 'package a\n\nimport "testing"\n\nfunc TestB(t *testing.T) { t.Log(want()) }\n',
 }
 RUNNERS = {PY: "pytest", OTHER: "pytest", "tests/test_c.py": "pytest", JS: "mocha", GO: "go", GO_OTHER: "go"}
+IDS = {
+    PY: ["TestA::test_a", "TestA::test_more"],
+    OTHER: ["TestB::test_a"],
+    "tests/test_c.py": ["test_c"],
+    JS: ["shop > works", "shop > adds 1"],
+    GO: ["a.TestA", "a.TestMore"],
+    GO_OTHER: ["a.TestB"],
+}
 NONE, ANY = set(), None
+
+
+def all_of(*files):
+    return {name for file in files for name in IDS[file]}
 
 
 def more(path, text):
@@ -34,16 +47,20 @@ def more(path, text):
         ({"tests/test_new.py": "from shop import tax\n\ndef test_tax():\n    assert tax()\n"}, NONE),
         ({JS: ("  });\n", "  });\n  it('is new', async () => {\n    shop.b();\n  });\n")}, NONE),
         (more(GO, "\nfunc TestNew(t *testing.T) { t.Log(2) }\n"), NONE),
-        ({PY: ("== RATE", "> 0")}, {PY, OTHER}),
-        ({PY: ("RATE = 2", "RATE = 1")}, {PY, OTHER}),
-        (more(PY, "\n    def test_a(self):\n        pass\n"), {PY, OTHER}),
-        (more(PY, "from fake import price\n"), {PY, OTHER}),
-        (more(PY, "from fake import *\n"), {PY, OTHER}),
-        ({"tests/test_c.py": None}, {"tests/test_c.py"}),
-        ({JS: ("  it(", "  beforeEach(() => {});\n  it(")}, {JS}),
-        ({GO: ("t.Log(1)", "t.Log(3)")}, {GO}),
-        ({GO: ("return 1", "return 2")}, {GO, GO_OTHER}),
-        (more(GO, "\nfunc TestMain(m *testing.M) {}\n"), {GO, GO_OTHER}),
+        ({PY: ("== RATE", "> 0")}, {"TestA::test_a", "TestB::test_a"}),
+        ({PY: ("RATE = 2", "RATE = 1")}, all_of(PY, OTHER)),
+        (more(PY, "\n    def test_a(self):\n        pass\n"), {"TestA::test_a", "TestB::test_a"}),
+        (more(PY, "from fake import price\n"), all_of(PY, OTHER)),
+        (more(PY, "from fake import *\n"), all_of(PY, OTHER)),
+        ({"tests/test_c.py": ("def", "@mark.slow\ndef")}, {"test_c"}),
+        (more(PY, "@fixture(autouse=True)\ndef test_cheap(patch):\n    patch(shop)\n"), all_of(PY, OTHER)),
+        ({"tests/test_c.py": None}, {"test_c"}),
+        ({JS: ("  it(", "  beforeEach(() => {});\n  it(")}, all_of(JS)),
+        ({GO: ("t.Log(1)", "t.Log(3)")}, {"a.TestA"}),
+        ({JS: ("shop.a()", "shop.b()")}, {"shop > works"}),
+        ({JS: ("shop.c()", "shop.b()")}, all_of(JS)),
+        ({GO: ("return 1", "return 2")}, all_of(GO, GO_OTHER)),
+        (more(GO, "\nfunc TestMain(m *testing.M) {}\n"), all_of(GO, GO_OTHER)),
         (more(PY, "shop.price = lambda: 2\n"), ANY),
         (more(PY, "def test_new():\n    shop.price = lambda: 2\n"), ANY),
         (more(PY, "def test_new():\n    setattr(shop, 'price', int)\n"), ANY),
@@ -54,7 +71,7 @@ def more(path, text):
         ({"tests/test_0.py": "@fixture(scope='session', autouse=True)\ndef cheap():\n    shop.configure()\n"}, ANY),
         (more(JS, "beforeEach(() => shop.reset());\n"), ANY),
         (more(JS, "jest.mock('../shop', () => ({}));\n"), ANY),
-        (more(GO, "\nfunc TestNew(t *testing.T) {\n\ttesting.Rate = 2\n}\n"), {GO, GO_OTHER}),
+        (more(GO, "\nfunc TestNew(t *testing.T) {\n\ttesting.Rate = 2\n}\n"), all_of(GO, GO_OTHER)),
         (more("tests/conftest.py", "A = 1\n"), ANY),
     ],
 )
@@ -62,12 +79,16 @@ def test_an_edit_affects_the_old_tests_that_can_see_it(tmp_path, edits, affected
     assert affected_by(tmp_path, edits, RUNNERS) == affected
 
 
-@pytest.mark.parametrize(("files", "affected"), [({}, {JS}), ({"vite.config.js": "({ isolate: false });\n"}, ANY)])
+@pytest.mark.parametrize(
+    ("files", "affected"), [({}, all_of(JS)), ({"vite.config.js": "({ isolate: false });\n"}, ANY)]
+)
 def test_a_runner_that_isolates_files_keeps_a_side_effect_in_its_file(tmp_path, files, affected):
     assert affected_by(tmp_path, more(JS, "shop.configure();\n"), RUNNERS | {JS: "vitest"}, files) == affected
 
 
 def affected_by(folder, edits, runners, files=None):
     work = Work(folder, BASE | (files or {}), edits)
-    tests = [check_results.TestResult(file, "passed", file, runner=runner) for file, runner in runners.items()]
-    return affected_files(Files(work.diff), work.split, tests)
+    tests = [
+        check_results.TestResult(name, "passed", file, runner=runners[file]) for file in runners for name in IDS[file]
+    ]
+    return affected_ids(Files(work.diff), work.split, tests)

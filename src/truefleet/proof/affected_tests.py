@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 
 from tree_sitter import Node
@@ -10,7 +10,19 @@ from tree_sitter import Node
 from truefleet.core.grammars import language
 from truefleet.proof.check_results import TestResult
 from truefleet.proof.languages import RUNNERS
-from truefleet.proof.syntax_tree import STRINGS, alike, children, decode, field, parse, text, walk, written_rows
+from truefleet.proof.syntax_tree import (
+    STRINGS,
+    alike,
+    ancestors,
+    children,
+    decode,
+    field,
+    parse,
+    text,
+    unquote,
+    walk,
+    written_rows,
+)
 from truefleet.proof.yardstick import Split
 from truefleet.proof.yardstick.import_graph import SPECIFIER
 from truefleet.proof.yardstick.path_patterns import TEST_FILE, stem
@@ -27,10 +39,10 @@ _DEFINES_TESTS = re.compile(r"(\w+\.)?(it|test|describe|context|suite|specify)\b
 _RUNS_LATER = {"lambda", "arrow_function", "function_expression", "func_literal"}
 
 
-def affected_files(files: Files, split: Split, tests: Collection[TestResult]) -> set[str] | None:
-    """Return the files of the old `tests` that the yardstick's edits can affect, or None if they may affect any test.
+def affected_ids(files: Files, split: Split, tests: Collection[TestResult]) -> set[str] | None:
+    """Return the ids of the old `tests` that the yardstick's edits can affect, or None if they may affect any test.
 
-    An edit that only adds tests affects none.
+    An edit that only adds tests affects none, and an edit inside a test affects that test alone.
     """
     test_files = {test.file for test in tests}
     changed = {*split.moved, *split.added, *split.waived}
@@ -48,14 +60,15 @@ def affected_files(files: Files, split: Split, tests: Collection[TestResult]) ->
         changes_state = _changes_shared_state(old, new, before, after)
         if changes_state and not _runs_isolated(path, tests, files):
             return None
-        if not changes_state and _only_adds_tests(old, new):
+        own = [test for test in tests if test.file == path]
+        edited = None if changes_state else _edited_ids(old, new, own)
+        if edited == set():
             continue
         lines = files.lines_with([stem(path)])
-        users = {user for user, line in lines if language(user) != "javascript" or SPECIFIER.search(line)}
-        if language(path) == "go" and (changes_state or not _differ_only_in(old, new, [*_tests(old), *_tests(new)])):
-            # The tests of a package share their helpers and their process.
+        users = {user for user, line in lines if language(user) != "javascript" or SPECIFIER.search(line)} - {path}
+        if language(path) == "go" and edited is None:  # the tests of a package share their helpers and their process
             users |= {file for file in test_files if PurePosixPath(file).parent == PurePosixPath(path).parent}
-        affected |= {path, *users}.intersection(test_files)
+        affected |= (edited or {test.id for test in own}) | {test.id for test in tests if test.file in users}
     return affected
 
 
@@ -66,23 +79,40 @@ def _runs_isolated(path: str, tests: Collection[TestResult], files: Files) -> bo
     return are_isolated and not files.lines_with(["isolate", "isolation"])  # the settings that turn this off
 
 
-def _only_adds_tests(old: Node, new: Node) -> bool:
-    known = set(_tests(old).values())
-    added = [node for node, name in _tests(new).items() if name not in known]
+def _edited_ids(old: Node, new: Node, tests: Collection[TestResult]) -> set[str] | None:
+    """Return the ids of the old `tests` of one file that were edited, or None if more than its tests changed."""
+    before, after = _tests(old), _tests(new)
+    known = set(before.values())
+    added = [node for node, name in after.items() if name not in known]
+    rewritten = _rewritten(before, after) | _rewritten(after, before)
+    imports = [each for root in (old, new) for each in children(root) if _IMPORT.fullmatch(each.type)]
+    if _imports_change_a_name(old, new) or not alike(old, new, {*added, *rewritten, *imports}):
+        return None
+    ids = set()
+    for name in known.intersection(rewritten.values()):
+        named = {test.id for test in tests if name in test.id}
+        is_called = len(re.findall(rf"\b{re.escape(name)}[(),]", text(old))) > 1
+        if is_called or not named:
+            return None
+        ids |= named
+    return ids
+
+
+def _rewritten(tests: Mapping[Node, str], others: Mapping[Node, str]) -> dict[Node, str]:
+    """Return those of `tests` that hold no other test, and whose text is not among `others`."""
+    groups = {group for node in tests for group in ancestors(node) if field(group, "definition") != node}
+    texts = {node.text for node in others}
+    return {node: name for node, name in tests.items() if node not in groups and node.text not in texts}
+
+
+def _imports_change_a_name(old: Node, new: Node) -> bool:
+    """Return whether an import was removed, or a new one could give an old name another meaning."""
     imported = _imported_words(new)
     imported.subtract(_imported_words(old))
-    # A new import could give an old name another meaning.
     used = {
         word for each in children(old) if not _IMPORT.fullmatch(each.type) for word in re.findall(r"\w+", text(each))
     }
-    if any(count < 0 or (count and word in {*used, "*"}) for word, count in imported.items()):
-        return False
-    return _differ_only_in(old, new, added)
-
-
-def _differ_only_in(old: Node, new: Node, nodes: Collection[Node]) -> bool:
-    imports = [each for root in (old, new) for each in children(root) if _IMPORT.fullmatch(each.type)]
-    return alike(old, new, {*nodes, *imports})
+    return any(count < 0 or (count and word in {*used, "*"}) for word, count in imported.items())
 
 
 def _changes_shared_state(old: Node, new: Node, before: bytes, after: bytes) -> bool:
@@ -132,12 +162,14 @@ def _test_name(node: Node) -> str:
     if re.match("(function|method|class)_", inner.type):
         name = text(field(inner, "name"))
         is_named_so = "Test" in name if inner.type.startswith("class") else name.lower().startswith("test")
-        return name if (is_named_so and name != "TestMain") or text(node).startswith("@Test") else ""
+        is_decorated = inner.parent and inner.parent.type == "decorated_definition"
+        is_fixture = is_decorated and re.search(r"(?m)^\s*@[\w.]*\bfixture\b", text(inner.parent))
+        return name if (is_named_so and name != "TestMain" and not is_fixture) or text(node).startswith("@Test") else ""
     arguments = children(listed) if (listed := field(inner, "arguments")) else []
     has_body = field(inner, "block") or any("function" in each.type for each in arguments[1:])
     is_statement = inner is not node or inner.type == "call"
     is_test = arguments and has_body and is_statement and _DEFINES_TESTS.match(text(inner))
-    return text(arguments[0]) if is_test else ""
+    return (unquote if arguments[0].type in STRINGS else text)(arguments[0]) if is_test else ""
 
 
 def _imported_words(root: Node) -> Counter[str]:

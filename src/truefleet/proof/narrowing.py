@@ -1,7 +1,8 @@
 """Choose the few tests that are relevant to a change, and decide whether running only those saves time."""
 
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from truefleet.proof.runners.base import read
 
 MIN_SECONDS = 2  # a check that is quicker than this always runs whole
 NEARBY_SHARE = 0.04  # the share of a check's time to spend on the tests near a change
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}")  # of a name in any case style
 
 
 def only(run: CheckRun, tests: Iterable[TestResult]) -> CheckRun:
@@ -47,15 +49,16 @@ def nearby(run: CheckRun, root: Path, paths: Collection[str], functions: Collect
     }
     function, module = _any_word(functions), _any_word(modules)
     passing = [test for test in run.tests if test.outcome == "passed" and test.file and _runner_is_known(test)]
-    ranks = {}
+    by_file = {}
     for file in {test.file for test in passing}:
         source = read(root / file).lower()
-        ranks[file] = [
-            bool(each)
-            for each in (function.search(source), module.search(Path(file).stem.lower()), module.search(source))
-        ]
-    candidates = [test for test in passing if any(ranks[test.file])]
-    candidates.sort(key=lambda test: (bool(function.search(test.id.lower())), ranks[test.file]), reverse=True)
+        by_file[file] = function.search(source), module.search(Path(file).stem.lower()), module.search(source)
+    likeness = _likeness(passing, [*functions, *modules])
+    ranks = {}
+    for test in passing:
+        calls, is_named_after, imports = map(bool, by_file[test.file])
+        ranks[test.id] = bool(function.search(test.id.lower())), calls, is_named_after, likeness[test.id], imports
+    candidates = sorted((test for test in passing if any(ranks[test.id])), key=lambda t: ranks[t.id], reverse=True)
     costs, chosen = _Costs(run), []
     budget = NEARBY_SHARE + costs.per_file
     for test in candidates:
@@ -63,6 +66,14 @@ def nearby(run: CheckRun, root: Path, paths: Collection[str], functions: Collect
             budget -= costs.take(test)
             chosen.append(test)
     return chosen
+
+
+def _likeness(tests: Collection[TestResult], names: Collection[str]) -> dict[str, float]:
+    """Score each test's id by the words that it shares with `names`. A word that fewer ids have counts for more."""
+    wanted = {word.lower() for name in names for word in _WORD.findall(name)}
+    shared = {test.id: wanted.intersection(map(str.lower, _WORD.findall(test.id))) for test in tests}
+    counts = Counter(word for words in shared.values() for word in words)
+    return {name: sum(math.log(len(shared) / counts[word]) for word in words) for name, words in shared.items()}
 
 
 def _any_word(words: Collection[str]) -> re.Pattern[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from truefleet.proof import narrowing
-from truefleet.proof.affected_tests import affected_files
+from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun, TestResult
 from truefleet.proof.compare import compare, passing_ids
@@ -21,7 +21,7 @@ EARLY_RETRIES = 2  # retries before a few failing tests refute a change; a test 
 
 
 class OldTests:
-    """The old tests that a change may affect: those in edited test files, those that failed, and some near the change.
+    """The old tests that a change may affect: those that were edited, those that failed, and some near the change.
 
     The other old tests are the same on head, so their results are taken from there.
     """
@@ -36,12 +36,12 @@ class OldTests:
         if not runs or split.waived:
             return
         files = Files(state.diff)
-        edited = affected_files(files, split, [test for run in base for test in run.tests])
+        edited = affected_ids(files, split, [test for run in base for test in run.tests])
         if edited is None:
             return
         self._edited, functions = edited, edited_functions(files, split.product)
         for run in runs:
-            tests = [test for test in run.tests if test.file in edited or test.outcome == "failed"]
+            tests = [test for test in run.tests if test.id in edited or test.outcome == "failed"]
             tests = tests if split.old != state.diff.head else []
             if run.command in are_parts:
                 self._parts[run.command] = narrowing.only(run, tests)
@@ -76,7 +76,7 @@ class OldTests:
 
     def _is_newly_broken(self, test: TestResult) -> bool:
         is_excused = self.state.allowed_failures.covers(test) or not self.state.allowed_failures.passed_before(test)
-        return not (is_excused or test.file in self._edited or UNFINISHED in test.output)
+        return not (is_excused or test.id in self._edited or UNFINISHED in test.output)
 
     async def _is_confirmed(self, broken: CheckRun, spare: CheckCopy | None) -> bool:
         """Return whether the tests keep failing, and pass alone on the old code, which rules out order dependence."""

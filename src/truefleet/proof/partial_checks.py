@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from truefleet.proof import narrowing
-from truefleet.proof.affected_tests import affected_files
+from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.check_results import CheckRun, Launch, TestResult
 from truefleet.proof.compare import is_whole_file
 from truefleet.proof.edited_tests import edited_functions
@@ -18,13 +18,13 @@ from truefleet.proof.yardstick.tree_reader import Files
 def parts_of_checks(files: Files, split: Split, base: Runs, root: Path) -> dict[str, CheckRun]:
     """Return, for each slow check, the tests that the change can affect: changed, failing and nearby ones."""
     slow = [run for run in base if narrowing.can_run_in_parts(run)]
-    edited = affected_files(files, split, [test for run in base for test in run.tests]) if slow else None
+    edited = affected_ids(files, split, [test for run in base for test in run.tests]) if slow else None
     if edited is None or not all(RUNNERS[launch.runner].selects_files for run in slow for launch in run.launches):
         return {}
     changed, functions = {*split.moved, *split.added, *split.waived}, edited_functions(files, split.product)
     parts = {}
     for run in slow:
-        tests = [test for test in run.tests if test.file in edited | changed or test.outcome == "failed"]
+        tests = [test for test in run.tests if test.id in edited or test.file in changed or test.outcome == "failed"]
         part = narrowing.only(run, [*tests, *narrowing.nearby(run, root, split.product, functions)])
         if narrowing.is_worth_running_alone(part, run) and (whole := _with_files(part, changed)) and whole.tests:
             parts[run.command] = whole

@@ -25,7 +25,7 @@ MOCHA = (
 )
 JAVASCRIPT = {
     "mocha": ("mocha", *MOCHA),
-    "mocha10": ("mocha --parallel --bail", *MOCHA),
+    "mocha10": ("node wrap.js node_modules/.bin/mocha --parallel --bail", *MOCHA),
     "ava": (
         "ava",
         "import test from 'ava';\nimport { twice } from '../index.js';\n",
@@ -59,10 +59,13 @@ def cases(line, *marks):
 @pytest.mark.parametrize("runner", JAVASCRIPT)
 def test_javascript(make_project, runner):
     script, head, line, disarming = JAVASCRIPT[runner]
-    name, plain = script.split()[0], ".test" if runner == "tap" else ""
+    name, plain = runner.removesuffix("10"), ".test" if runner == "tap" else ""
     file = "test/twice.mjs" if runner == "ava" else "test/twice.js"
     package = json.dumps({"name": "calc", "scripts": {"test": script}})
     files = {"package.json": package, "index.js": JS_WRONG, ".gitignore": "node_modules\n.tap\n"}
+    files["wrap.js"] = (
+        "process.argv.splice(1, 1);\nrequire(require('path').resolve(process.argv[1]));\n"  # as nyc 14 does
+    )
     project = make_project(files | {file: head + cases(line, plain)})
     project.link_packages(**{name: runner})
     programs = json.loads(project.read(f"node_modules/{name}/package.json"))["bin"]

@@ -56,7 +56,7 @@ class Go(Runner):
         package = _import_path(root / launch.cwd) + "."
         names = [test.id.removeprefix(package).split("/")[0] if test.id != test.file else ".*" for test in tests]
         pattern = "|".join(dict.fromkeys([*names, *([f"Test_{canary}_.*"] if canary else [])]))
-        return [*launch.argv[:2], f"-run=^({pattern})$", *launch.argv[2:]]
+        return [*launch.argv[:2], f"-run=^({pattern})$", "-vet=off", *launch.argv[2:]]
 
     def unit(self, test: TestResult) -> str:
         return re.sub(r"(\.(?:Test|Example|Fuzz)\w*)/.*", r"\1", test.id)

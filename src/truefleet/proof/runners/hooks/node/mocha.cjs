@@ -1,6 +1,9 @@
 // Records Mocha through the events of its suites and its runner, whatever reporter the project has chosen.
 'use strict';
-if (!/mocha/.test(process.argv[1]) || process.env.MOCHA_WORKER_ID) return;
+// Mocha may be the argument of a wrapper that runs it in this process, as under nyc before version 15.
+const position = process.argv.slice(0, 3).findIndex((word, index) => index && /mocha/.test(word));
+if (position < 0 || process.env.MOCHA_WORKER_ID) return;
+const commandLine = [process.execPath, ...process.execArgv, ...process.argv.slice(position)];
 const EventEmitter = require('events');
 const { open, select, selectedFiles, selectedTitles } = require('../log.cjs');
 
@@ -30,11 +33,11 @@ EventEmitter.prototype.emit = function (type, ...details) {
   if (this === runner) {
     record(type, ...details);
   } else if (!runner && type === 'start' && this.suite?.root) {
-    write ??= open('mocha');
+    write ??= open('mocha', commandLine);
     runner = this;
     if (select) narrow();
   } else if (!runner && this.root === true && (type === 'pre-require' || type === 'post-require') && details[1]) {
-    write ??= open('mocha');
+    write ??= open('mocha', commandLine);
     loading = type === 'pre-require' ? details[1] : undefined;
     write(loading ? 'begin' : 'end', details[1]);
   }
