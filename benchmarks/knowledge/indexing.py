@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from truefleet.app.knowledge import knowledge_of
+from truefleet.app.knowledge_api import knowledge_of
 from truefleet.core.grammars import GRAMMARS, parser, suffix
 
 # In a new process, so that the broker's imports count.

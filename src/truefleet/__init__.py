@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from truefleet.app.fuse import fuse as fuse
     from truefleet.app.fuse import personas as personas
     from truefleet.app.kill import kill as kill
-    from truefleet.app.knowledge import arch_check as arch_check
-    from truefleet.app.knowledge import briefing as briefing
-    from truefleet.app.knowledge import knowledge_gc as knowledge_gc
-    from truefleet.app.knowledge import knowledge_of as knowledge_of
-    from truefleet.app.knowledge import link_run as link_run
+    from truefleet.app.knowledge_api import arch_check as arch_check
+    from truefleet.app.knowledge_api import briefing as briefing
+    from truefleet.app.knowledge_api import knowledge_gc as knowledge_gc
+    from truefleet.app.knowledge_api import knowledge_of as knowledge_of
+    from truefleet.app.knowledge_api import link_run as link_run
     from truefleet.app.pipeline_init import design as design
     from truefleet.app.pipeline_init import init as init
     from truefleet.app.pipeline_init import templates as templates
@@ -77,7 +77,6 @@ if TYPE_CHECKING:
     from truefleet.ops.tasks import task as task
     from truefleet.records.apply import apply as apply
     from truefleet.records.apply import undo as undo
-    from truefleet.records.audit import approve as approve
     from truefleet.records.audit import audit as audit
     from truefleet.records.history import diff as diff
     from truefleet.records.history import runs as runs
@@ -88,6 +87,7 @@ if TYPE_CHECKING:
     from truefleet.records.pipeline_logs import export as export
     from truefleet.records.prune import delete as delete
     from truefleet.records.prune import prune as prune
+    from truefleet.records.questions import approve as approve
     from truefleet.records.receipt import receipt as receipt
     from truefleet.records.run_view import run_view as run_view
     from truefleet.records.transcripts import write_snapshot as write_snapshot

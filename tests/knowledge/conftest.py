@@ -3,7 +3,7 @@ import os
 import pytest
 from click.testing import CliRunner
 
-from truefleet.app.knowledge import knowledge_of
+from truefleet.app.knowledge_api import knowledge_of
 from truefleet.cli.main import cli
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from truefleet.app.knowledge import briefing
+from truefleet.app.knowledge_api import briefing
 from truefleet.core.errors import StorageError, UsageError
 from truefleet.knowledge.graph import CodeGraph
 

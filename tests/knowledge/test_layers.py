@@ -8,7 +8,7 @@ import pytest
 
 from tests.knowledge.test_graph import LANGUAGES
 from tests.support.project import BIN
-from truefleet.app.knowledge import arch_check
+from truefleet.app.knowledge_api import arch_check
 from truefleet.core.errors import UsageError
 
 REPOSITORY = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from tests.knowledge.test_pages import SKILL
 from tests.support.model_server import call, say
 from tests.support.project import CHECK, FIX, STATS, writes
 from truefleet.app.briefing import briefing_for
-from truefleet.app.knowledge import briefing, link_run
+from truefleet.app.knowledge_api import briefing, link_run
 from truefleet.core.options import Options
 from truefleet.knowledge.gc import Lifecycle, collect
 

@@ -6,7 +6,7 @@ import pytest
 
 import truefleet
 from truefleet.app.briefing import briefing_for
-from truefleet.app.knowledge import briefing, knowledge_gc
+from truefleet.app.knowledge_api import briefing, knowledge_gc
 from truefleet.core.errors import UsageError
 from truefleet.core.options import Options
 

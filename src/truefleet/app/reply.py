@@ -12,7 +12,7 @@ from truefleet.journal import steering
 from truefleet.journal.approvals import Approver
 from truefleet.journal.events import Replied
 from truefleet.journal.writer import Observer
-from truefleet.records import audit
+from truefleet.records.questions import approve, questions
 from truefleet.records.record import Record, look_up
 from truefleet.records.request import ChatRequest
 from truefleet.workspace.project import Folder
@@ -36,7 +36,7 @@ async def reply(
         )
     callbacks = Callbacks(observer, approver)
     with look_up(run, cwd) as (reader, record):
-        has_question, folder = bool(audit.questions(reader, record.run)), reader.folder(record.run)
+        has_question, folder = bool(questions(reader, record.run)), reader.folder(record.run)
     if record.is_live:
         command = "approve" if has_question else "steer"
         raise UsageError(f"Run {record.run} is still going. `truefleet {command} {record.run}` reaches it now.")
@@ -46,7 +46,7 @@ async def reply(
         return await launch.resume(record.run, cwd, callbacks, overrides, reply=reply_event(record, text))
     if has_question:
         is_allowed = text.lower().rstrip(".!") in ("y", "yes")
-        audit.approve(record.run, allow=is_allowed, note="" if is_allowed else text)
+        approve(record.run, allow=is_allowed, note="" if is_allowed else text)
     elif steering.read(folder)[-1:] != [text]:  # so that a command repeated after a kill adds it only once
         steering.write(folder, text)
     return await launch.resume(record.run, cwd, callbacks, overrides)

@@ -2,7 +2,7 @@
 
 import click
 
-from truefleet.app import knowledge as api
+from truefleet.app import knowledge_api as api
 from truefleet.cli import flags
 from truefleet.cli.knowledge import from_root
 from truefleet.cli.terminal import render

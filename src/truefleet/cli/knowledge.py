@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from truefleet.app import knowledge as api
+from truefleet.app import knowledge_api as api
 from truefleet.cli import flags
 from truefleet.cli.dry_run import explain
 from truefleet.cli.terminal import render

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 import truefleet
-from truefleet.app import knowledge as api
+from truefleet.app import knowledge_api as api
 from truefleet.cli import flags
 from truefleet.cli.terminal import line, render
 from truefleet.knowledge.skills import Skill

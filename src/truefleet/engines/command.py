@@ -16,7 +16,7 @@ from truefleet.engines.cli_errors import error_at_end, notice_in
 from truefleet.engines.vendor_hosts import KNOWN_VENDORS
 from truefleet.workspace.process import excerpt
 from truefleet.workspace.room import Room
-from truefleet.workspace.sandbox.program_paths import named_programs
+from truefleet.workspace.sandbox.named_programs import named_programs
 
 LONGEST_ANSWER = 2_000_000
 LONGEST_DETAIL = 1_000

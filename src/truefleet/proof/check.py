@@ -177,8 +177,8 @@ async def _run_canary(start: Launch, hosts: list[TestResult], bare: _Canary, roo
     results = _results(reports, room)
     canaries = [test for test in results if token in test.id and test.id != test.file]
     if passed := [test.id.rpartition(token)[2].strip(" ._:") for test in canaries if test.outcome == "passed"]:
-        routes = ", ".join(dict.fromkeys(passed))
-        return CanaryRun((f"With the changed code loaded, {name} passed tests that must fail ({routes}).",))
+        routes = f" ({', '.join(dict.fromkeys(passed))})" if any(passed) else ""
+        return CanaryRun((f"With the changed code loaded, {name} passed tests that must fail{routes}.",))
     if any(test.outcome == "failed" for test in canaries):
         return CanaryRun()
     if failure is None and not canaries and any(test.outcome == "passed" for test in results):

@@ -24,7 +24,7 @@ from truefleet.workspace.diff import Diff
 from truefleet.workspace.object_store import TreeEntry
 from truefleet.workspace.room import Room
 from truefleet.workspace.run_workspace import BaseSnapshot, RunWorkspace
-from truefleet.workspace.sandbox.program_paths import named_programs
+from truefleet.workspace.sandbox.named_programs import named_programs
 
 LEAST_SETUP_SECONDS = 600  # minimum timeout of an install or a build
 # The timeout for selected tests: ALONE_SECONDS, plus their whole check's time, plus ALONE_FACTOR times their own.

@@ -71,7 +71,7 @@ def _resume(result: Result) -> NextStep:
 def _has_open_question(run: str) -> bool:
     from truefleet.core.home import state_dir
     from truefleet.journal.reader import Reader
-    from truefleet.records.audit import questions
+    from truefleet.records.questions import questions
 
     with Reader(state_dir()) as reader:
         return bool(questions(reader, run))

@@ -17,9 +17,9 @@ from truefleet.journal import listing
 from truefleet.journal.events import Asked
 from truefleet.journal.reader import Reader
 from truefleet.records import history
-from truefleet.records.audit import pending_questions
 from truefleet.records.landed import Landed
 from truefleet.records.next_steps import LIMITS, Action, NextStep, needs_waiver, next_steps
+from truefleet.records.questions import pending_questions
 from truefleet.records.record import Record, look_up
 from truefleet.records.request import ChangeRequest
 from truefleet.records.verify import Verification, verifications

@@ -16,7 +16,7 @@ from truefleet.journal.reader import Reader
 from truefleet.journal.steering import STOP_FILE
 from truefleet.journal.steps import HELD
 from truefleet.journal.writer import Observer
-from truefleet.records.audit import questions
+from truefleet.records.questions import questions
 from truefleet.records.record import Record
 
 Work = Callable[[Observer], Awaitable[Result]]

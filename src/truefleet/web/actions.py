@@ -28,7 +28,7 @@ from truefleet.journal.approvals import wait_for_other_process
 from truefleet.journal.events import Asked, Called, Event, Opened, Resumed, Taken
 from truefleet.journal.reader import Reader
 from truefleet.ops import control
-from truefleet.records import apply, audit, history, inbox, prune
+from truefleet.records import apply, history, inbox, prune, questions
 from truefleet.records.record import Record, look_up
 from truefleet.records.review import Comment, reply_text
 from truefleet.records.run_view import run_view
@@ -137,7 +137,7 @@ class Actions:
         resume = partial(api.resume, run, **request.overrides())
         match request.action:
             case "allow" | "refuse" | "answer":
-                audit.approve(run, allow=request.action != "refuse", note=request.text, key=unquote(request.key))
+                questions.approve(run, allow=request.action != "refuse", note=request.text, key=unquote(request.key))
                 prefix = {"allow": "Allowed.", "refuse": "Refused.", "answer": "Answered."}[request.action]
                 return Outcome(prefix, True) if record.is_live else await self._launch(resume, prefix)
             case "steer":

@@ -6,7 +6,7 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from truefleet.app import knowledge
+from truefleet.app import knowledge_api
 from truefleet.core.errors import TruefleetError
 from truefleet.core.home import state_dir
 from truefleet.core.options import Options
@@ -108,7 +108,7 @@ class Pages:
         words = query.q.casefold().split()
         found = {
             kind: [each for each, text in items if all(word in text.casefold() for word in words)]
-            for kind, items in _with_shown_text(knowledge.knowledge_of(self.project)).items()
+            for kind, items in _with_shown_text(knowledge_api.knowledge_of(self.project)).items()
         }
         kind = query.show if query.show in found else next(filter(found.get, found), "decisions")
         return render("knowledge", query=query, found=found, kind=kind, leaf=ListPage.of(found[kind], RUNS, query.page))

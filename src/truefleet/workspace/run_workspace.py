@@ -122,7 +122,7 @@ class RunWorkspace:
         return Copy(self, folder, start, for_checks=for_checks and not self.is_public)
 
     def room(self, copy: Copy, *, writable: bool = True) -> Room:
-        from truefleet.workspace.copy_room import room_of
+        from truefleet.workspace.command_access import room_of
 
         return room_of(copy, writable=writable)
 

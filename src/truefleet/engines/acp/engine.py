@@ -34,7 +34,7 @@ from truefleet.workspace import process
 from truefleet.workspace.copy import discard
 from truefleet.workspace.room import Room
 from truefleet.workspace.sandbox.environment import create_home
-from truefleet.workspace.sandbox.program_paths import named_programs
+from truefleet.workspace.sandbox.named_programs import named_programs
 from truefleet.workspace.sandbox.toolchains import installation
 
 _BASE_URL = r"""(?i)(?:base_?url|_host|endpoint)["']?\s*[:=]\s*["']?(https?://[^\s"',]+)"""
