@@ -28,9 +28,9 @@ HERE = Path(__file__).resolve().parent
 PEERS = ["maf", "langgraph:delta", "agno", "openai_agents", "pydantic_ai"]
 # name: (peer workload, tool calls, delay in ms, model calls, fastest peer, wanted lead)
 WORKLOADS = {
-    "start": ("w1", 0, 0, 1, "maf", 3),
-    "loop": ("w2", 200, 0, 201, "langgraph:delta", 10),
-    "fanout": ("w3", 0, 200, 1000, "agno", 4),
+    "start": ("w1", 0, 0, 1, "maf", 6),
+    "loop": ("w2", 200, 0, 201, "langgraph:delta", 16),
+    "fanout": ("w3", 0, 200, 1000, "agno", 6),
 }
 ENV = {
     "OPENAI_API_KEY": "dummy",
