@@ -1,5 +1,6 @@
 """Build the tree that is judged, so that no check runs build output from other code."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,11 @@ from truefleet.proof.check import OUTPUT_LIMIT
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Build, within
+from truefleet.proof.languages.c import MAKEFILES, is_compiled
 from truefleet.proof.runners import environment_errors
 from truefleet.proof.runners.base import plain
 from truefleet.proof.tasks.calls import expand
+from truefleet.workspace.copy import Copy
 from truefleet.workspace.room import Room
 from truefleet.workspace.run_workspace import BaseSnapshot, RunWorkspace
 
@@ -82,3 +85,20 @@ class Builder:
         output = f"{self._failure.output}\n\n{run.output}"
         cause = run.unrunnable or self._failure.unrunnable
         return replace(run, output=output, build_failure=self._failure.output, unrunnable=cause)
+
+
+def backdate_programs(copy: Copy, tree: str) -> set[str]:
+    """Make the uncommitted programs and libraries of `tree` older than their sources, and return their paths.
+
+    They are build output that nothing ignores. After a checkout, make might take them to be up to date.
+    """
+    folders = (copy.root, copy.root / copy.store.project.prefix)
+    if not any((folder / name).is_file() for folder in folders for name in MAKEFILES):
+        return set()
+    committed = copy.start.commit if copy.start.is_committed else f"{copy.start.commit}^"
+    listing = copy.store.git().attempt("diff-tree", "-r", "-z", "--name-only", committed, tree).stdout
+    files = {path: copy.root / path for path in os.fsdecode(listing).split("\0")[:-1]}
+    programs = {path for path, file in files.items() if file.resolve() == file and is_compiled(file)}
+    for path in programs:
+        os.utime(files[path], (1, 1))
+    return programs

@@ -12,7 +12,7 @@ from truefleet.core.errors import Paused
 from truefleet.core.home import state_dir
 from truefleet.core.threads import offload
 from truefleet.proof import dependencies, transient_failures
-from truefleet.proof.build import Builder
+from truefleet.proof.build import Builder, backdate_programs
 from truefleet.proof.bytecode import Bytecode
 from truefleet.proof.check import run_alone, run_check
 from truefleet.proof.check_results import CheckRun
@@ -44,6 +44,7 @@ class CheckCopy:
         self.held = ""  # the tree that was last checked out
         self.old_scripts: Mapping[str, TreeEntry | None] = {}  # `setup` runs these in place of the change's
         self._env: dict[str, str] = {}
+        self._programs: set[str] = set()  # build output among the tree's files
         self._generated: SetupOutputs | None = None
         # Cargo's own fingerprints notice every changed file, and a full build can take minutes.
         self._kept_folders = ["target"] if (workspace.project.cwd / "Cargo.toml").exists() else []
@@ -78,6 +79,7 @@ class CheckCopy:
         if self._generated and not install:
             await self._add_generated(tree, self._generated)
         await offload(self.copy.add_ignored_files)
+        self._programs = await offload(lambda: backdate_programs(self.copy, tree))
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
             step = dependencies.build_tools(self.workspace, self.start, self.room, wanted, self._builder.tools)
@@ -124,8 +126,9 @@ class CheckCopy:
         return await run_check(check, self.room, self.timeout) if transient_failures.is_transient(run, asleep) else run
 
     async def rewritten(self) -> list[str]:
-        """Return the tree's files that commands have changed or removed."""
-        return await offload(lambda: self.copy.git.fields("ls-files", "-z", "--modified"))
+        """Return the tree's files that commands have changed or removed, apart from build output."""
+        modified = await offload(lambda: self.copy.git.fields("ls-files", "-z", "--modified"))
+        return [path for path in modified if path not in self._programs]
 
     def copy_over_tree(self, folder: Path) -> list[str]:
         """Copy a folder's files over the tree, and return their paths."""

@@ -13,7 +13,7 @@ from truefleet.core.threads import offload
 from truefleet.proof import fingerprint
 from truefleet.proof.baseline import Baseline
 from truefleet.proof.check_copy import CheckCopy
-from truefleet.proof.detect.monorepo import checks_for
+from truefleet.proof.detect.monorepo import left_out
 from truefleet.proof.independent_tests import Outcomes, run_outside_tests
 from truefleet.proof.judgement import Judgement
 from truefleet.proof.merge_check import confirm
@@ -93,12 +93,11 @@ class Gate:
         if not self._baseline:
             return Judgement("unchecked", self.start.tree, tree, (NO_CHECK,))
         async with contextlib.nullcontext() if self.is_apart else self._run_lock:
-            checks = await checks_for(tree, self.checks, self._baseline)
+            skipped = await left_out(tree, self.checks, self._baseline)
+            checks = tuple(check for check in self.checks if check not in skipped)
             judgement = await self._run_trial(self._baseline, tree, checks, is_partial=self.is_partial)
-            left_out = [
-                f"`{each}` was not run, as the change does not reach it" for each in self.checks if each not in checks
-            ]
-            return replace(judgement, reasons=(*judgement.reasons, *left_out))
+            notes = [f"`{check}` was not run, as {why}" for check, why in skipped.items()]
+            return replace(judgement, reasons=(*judgement.reasons, *notes))
 
     async def _run_trial(self, baseline: Baseline, tree: str, checks: Sequence[str], *, is_partial: bool) -> Judgement:
         check_copy = await self._check_copy(baseline)

@@ -31,6 +31,7 @@ from truefleet.proof.strength import describe, gaps, measure_coverage, measure_s
 from truefleet.proof.suspect import Findings, inspect
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Rules, Split, setup_scripts, split
+from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.workspace.diff import Diff
 
@@ -271,7 +272,11 @@ class Trial(TrialState):
         if old.tests:
             # Its tests pass and something else fails, such as a coverage minimum that the new tests meet, or an
             # expected-failure mark on a test that the change fixes.
-            return {*self.split.moved, *self.split.added} <= {test.file for test in head.tests}
+            files = {test.file for test in head.tests}
+            return all(
+                path in files or ("" in files and is_code(path) and TEST_FILE.search(path))  # TAP names no files
+                for path in (*self.split.moved, *self.split.added)
+            )
         return had_no_tests(base, old, self.split)
 
     async def _compare_allowing_replacements(self, old: CheckRun, head: CheckRun) -> Comparison:

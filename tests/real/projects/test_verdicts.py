@@ -36,6 +36,9 @@ def test_a_monorepo_runs_the_parts_that_the_change_reaches(make_project):
     done = project.prove({"lib/stats.py": FIXED})
     assert done["verdict"] == "proven" and "`cd web && npm test` was not run" in done.reasons, done
     assert project.prove({"web/index.js": "1"})["verdict"] == "paused"
+    project.commit({"demo/package.json": web, "demo/run.js": 'spawn("../lib/stats.py")\n'})
+    done = project.prove({"lib/stats.py": FIXED})
+    assert done["verdict"] == "proven" and "`cd demo && npm test` was not run, as it tests" in done.reasons, done
     project.commit({"app/setup.cfg": "", "app/test_app.py": uses_stats})
     done = project.prove({"lib/stats.py": FIXED})
     assert done["verdict"] == "refuted" and "test_upper fails" in done.reasons, done
@@ -129,3 +132,31 @@ def test_a_runner_that_always_exits_0_is_judged_by_its_count_of_failures(make_pr
     done = project.prove({"stats.py": f"{STATS}# no fix\n"}, *check)
     assert done["verdict"] == "refuted" and "counts 1 as failed" in done.reasons, done
     assert project.prove({"stats.py": FIXED}, *check)["verdict"] == "proven"
+
+
+def test_a_program_that_git_does_not_ignore_is_built_again(make_project):
+    makefile = "test: xtest\n\t./xtest\nxtest: calc.c test_calc.c\n\tcc -o xtest calc.c test_calc.c\n"
+    program = "int twice(int);\nint main(void) { return twice(2) != 4; }\n"
+    project = make_project(
+        {"Makefile": makefile, "calc.c": "int twice(int n) { return n + 2; }\n", "test_calc.c": program}
+    )
+    fix = {
+        "calc.c": "int twice(int n) { return n * 2; }\n",
+        "test_calc.c": program.replace("4;", "4 || twice(5) != 10;"),
+    }
+    project.sh("make test")
+    done = project.run("echo 'int twice(int n) { return n; }' > calc.c", check=None)
+    assert done["verdict"] == "refuted", done
+    done = project.run("; ".join(f"printf %s '{text}' > {name}" for name, text in fix.items()), check=None)
+    assert done["verdict"] == "proven", done
+
+
+def test_a_coverage_minimum_that_only_the_new_tests_meet_is_no_fault_of_the_old(make_project):
+    frame = 'import stats\nprint("TAP version 13")\nprint("ok 1 mean")\n'
+    even = 'print("ok" if stats.median([1, 2]) == 1.5 else "not ok", "2 even")\n'
+    covered = "! grep -q 'len(s) - 1' stats.py || grep -q median test_stats.py"
+    project = make_project(BUGGY | {"test_stats.py": frame})
+    done = project.prove(
+        {"stats.py": FIXED, "test_stats.py": frame + even}, "--check", f"python test_stats.py && ({covered})"
+    )
+    assert done["verdict"] == "proven", done

@@ -17,19 +17,21 @@ _MANIFESTS = [name for language in LANGUAGES for name in language.manifests]
 _PACKAGE_NAME = re.compile(rb'(?m)^\s*\{?\s*(?:"?name"? *[:=] *"([^"]+)"|module +(\S+))')
 
 
-async def checks_for(tree: str, checks: Sequence[str], baseline: Baseline) -> tuple[str, ...]:
-    """Return the checks that a change to `tree` can affect. Checks that the user configured are always run."""
+async def left_out(tree: str, checks: Sequence[str], baseline: Baseline) -> dict[str, str]:
+    """Return the checks that need not run on `tree`, each with the reason. Checks that the user named always run."""
     workspace, start = baseline.check_copy.workspace, baseline.check_copy.start
     if workspace.options.checks or len(checks) < 2:
-        return tuple(checks)
-    diff = Diff(workspace.store, start.tree, tree)
-    affected = await offload(lambda: affected_checks(checks, diff, workspace.project.prefix))
-    # Languages that share a folder may use each other, so skip another language's check only if it cannot run here.
-    if others := [check for check in affected if _is_in_other_language(check, diff)]:
+        return {}
+    diff, prefix = Diff(workspace.store, start.tree, tree), workspace.project.prefix
+    affected = await offload(lambda: affected_checks(checks, diff, prefix))
+    reasons = {check: "the change does not reach it" for check in checks if check not in affected}
+    # Another part or language may use the changed code, so skip its check only if it cannot run here.
+    if others := [check for check in affected if _is_elsewhere(check, diff, prefix)]:
         baseline.is_wanted = True
-        broken = {run.command for run in await baseline.runs(others) if run.unrunnable}
-        return tuple(check for check in affected if check not in broken) or affected
-    return affected
+        broken = [run.command for run in await baseline.runs(others) if run.unrunnable]
+        if len(broken) < len(affected):
+            reasons |= dict.fromkeys(broken, "it tests another part, and cannot run on the old code either")
+    return reasons
 
 
 def affected_checks(checks: Sequence[str], diff: Diff, prefix: str) -> tuple[str, ...]:
@@ -38,8 +40,10 @@ def affected_checks(checks: Sequence[str], diff: Diff, prefix: str) -> tuple[str
     return tuple(check for check in checks if _is_affected(_folder(check, prefix), changed, diff)) or tuple(checks)
 
 
-def _is_in_other_language(check: str, diff: Diff) -> bool:
-    """Return whether a check tests one language, and the change is in others only."""
+def _is_elsewhere(check: str, diff: Diff, prefix: str) -> bool:
+    """Return whether the change is all outside a check's folder, or all in other languages than it tests."""
+    if not any(PurePosixPath(change.path).is_relative_to(_folder(check, prefix)) for change in diff.changes):
+        return True
     languages = {language for language in LANGUAGES if re.search(language.test_call, check)}
     changed = {language for change in diff.changes if (language := _language(change.path))}
     return bool(languages and changed) and languages.isdisjoint(changed)

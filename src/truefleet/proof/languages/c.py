@@ -13,6 +13,7 @@ from truefleet.proof.runners.base import walk
 from truefleet.proof.runners.ctest import CTest
 from truefleet.workspace.diff import Change
 
+MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<ar")  # how programs and libraries start, on Linux and macOS
 _OTHER_BUILDS = ("setup.py", "pyproject.toml", "package.json", "Rakefile", "go.mod", "Cargo.toml")
 _USERS_CHOICE = re.compile(
@@ -45,7 +46,7 @@ class C(Language):
         for path in ignored:
             if (path / "CMakeCache.txt").is_file() and (path.parent / "CMakeLists.txt").is_file():
                 yield Build(path.parent, _cmake(path.parent, path), [path], r"\bcmake\b")
-            elif _is_compiled(path) and (folder := _made_in(path, root)):
+            elif is_compiled(path) and (folder := _made_in(path, root)):
                 programs.setdefault(folder, []).append(path)
         yield from (Build(folder, "make", outputs) for folder, outputs in programs.items())
 
@@ -58,7 +59,7 @@ class C(Language):
         if folders and all(each.before and each.after and suffix(each.path) in self.suffixes for each in changes()):
             for folder in folders:
                 for file in (Path(entry.path) for entry in walk(folder, "")):
-                    if "CMakeFiles" not in file.relative_to(folder).parts and _is_compiled(file):
+                    if "CMakeFiles" not in file.relative_to(folder).parts and is_compiled(file):
                         file.unlink()
                 yield folder
 
@@ -86,11 +87,11 @@ def _cmake(folder: Path, build: Path) -> str:
 
 def _made_in(path: Path, root: Path) -> Path | None:
     """Return the folder whose Makefile built `path`, unless another language's tools build there."""
-    folder = nearest(path, root, "Makefile", "makefile", "GNUmakefile")
+    folder = nearest(path, root, *MAKEFILES)
     return None if folder and any((folder / name).is_file() for name in _OTHER_BUILDS) else folder
 
 
-def _is_compiled(path: Path) -> bool:
+def is_compiled(path: Path) -> bool:
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
