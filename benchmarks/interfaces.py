@@ -78,8 +78,8 @@ def enter(root, env):
     os.environ.update(env)
 
 
-def perform(name, arguments):
-    result = getattr(truefleet, name)(**arguments)
+def perform(name, arguments, *positional):
+    result = getattr(truefleet, name)(*positional, **arguments)
     result = asyncio.run(result) if inspect.iscoroutine(result) else result
     assert getattr(result, "verdict", "proven") in ("proven", "answered"), result
 
