@@ -11,8 +11,6 @@ let write;
 let runner; // the outermost one, as a test may start Mocha itself
 let loading;
 
-const start = () => open('mocha', isWrapped ? [process.execPath, ...process.argv.slice(1)] : undefined);
-
 function narrow() {
   const files = selectedFiles();
   const root = runner.suite;
