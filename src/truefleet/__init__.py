@@ -1,6 +1,5 @@
 """Run the AI agents you already have as one fleet, and count nothing as done until it is proven."""
 
-import re
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -99,8 +98,8 @@ __version__ = VERSION
 
 # The imports above are the list of the public API. Each is made on first use, so a command pays only for what it needs.
 if not TYPE_CHECKING:
-    _SOURCE = __spec__.loader.get_source(__name__)
-    _MODULES = {name: module for module, name in re.findall(r"from (\S+) import \w+ as (\w+)", _SOURCE)}
+    _LINES = map(str.split, __spec__.loader.get_data(__file__).decode().splitlines())
+    _MODULES = {words[5]: words[1] for words in _LINES if words[::2] == ["from", "import", "as"]}
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:

@@ -34,12 +34,12 @@ from truefleet.journal.events import Edited, Refused
 from truefleet.tools.base import LONGEST_RESULT, Tool
 from truefleet.tools.desk import Desk, Services
 from truefleet.tools.text_file import TextFile
-from truefleet.workspace.copy import Copy
 from truefleet.workspace.run_workspace import RunWorkspace
 
 if TYPE_CHECKING:
     from truefleet.proof.gate import Gate
     from truefleet.tools.mcp_tools import Servers
+    from truefleet.workspace.copy import Copy
     from truefleet.workspace.room import Room
 
 MAX_REFUSALS = 200  # of different hosts, in the record of one run

@@ -1,13 +1,15 @@
 """Choose the flow of a run. Each is imported only when chosen: the gate alone would double the start-up of `ask`."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 from truefleet.app.execute import Flow
 from truefleet.core.errors import UsageError
 from truefleet.core.result import Attempt
 from truefleet.flows.context import RunContext
 from truefleet.journal.reader import Reader
-from truefleet.records.record import Record
 from truefleet.records.request import (
     ChangeRequest,
     ChatRequest,
@@ -16,6 +18,9 @@ from truefleet.records.request import (
     ProveRequest,
     RunRequest,
 )
+
+if TYPE_CHECKING:
+    from truefleet.records.record import Record
 
 
 def flow_of(request: RunRequest, said: str = "") -> Flow:

@@ -170,7 +170,6 @@ def cli() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
     # Our HTTP client would start a thread for each core. One is plenty for one event loop, and wakes it less often.
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
     try:

@@ -37,7 +37,7 @@ VARIABLES = {
     "FLEET_GLOBAL_OR": "openrouter.slots",
 }
 LISTS = ("disabled", "fleet", "models")
-OUR_VARIABLES = re.compile(r"(?i)(true)?fleet_\w+|\w+_(api_key|base_url)")  # matched in any letter case
+OUR_VARIABLES = r"(?i)(true)?fleet_\w+|\w+_(api_key|base_url)"  # matched in any letter case
 LARGEST_FILE = 1 << 20  # bytes
 
 
@@ -55,7 +55,7 @@ def load_env_files() -> None:
             raise UsageError(f"{file} is larger than {LARGEST_FILE >> 20} MB. Is it the right file?")
         try:
             given = dotenv_values(file, interpolate=False, encoding="utf-8-sig")
-            ours = {name.upper(): value for name, value in given.items() if OUR_VARIABLES.fullmatch(name)}
+            ours = {name.upper(): value for name, value in given.items() if re.fullmatch(OUR_VARIABLES, name)}
             for name, value in (ours | given).items():
                 if value is not None:
                     os.environ.setdefault(name, value)

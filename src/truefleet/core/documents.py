@@ -1,16 +1,21 @@
 """Extract the text of a PDF, Word, PowerPoint or Excel file. Pictures and scanned pages yield none."""
 
+from __future__ import annotations
+
 import io
 import json
 import posixpath
 import subprocess
 import sys
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
-from xml.etree.ElementTree import Element, fromstring
+from typing import TYPE_CHECKING
 
 from truefleet.core.text import line
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+    from zipfile import ZipFile
 
 PDF_SECONDS = 120.0
 LARGEST_UNPACKED = 100 << 20  # bytes
@@ -51,16 +56,16 @@ def _pdf(content: bytes) -> Iterator[str]:
 
 def _word(content: bytes) -> Iterator[str]:
     with _package(content) as package:
-        yield _text(fromstring(package.read("word/document.xml")))
+        yield _text(_xml(package, "word/document.xml"))
 
 
 def _slides(content: bytes) -> Iterator[str]:
     with _package(content) as package:
-        links = fromstring(package.read("ppt/_rels/presentation.xml.rels"))
+        links = _xml(package, "ppt/_rels/presentation.xml.rels")
         parts = {each.attrib["Id"]: posixpath.join("/ppt", each.attrib["Target"]) for each in links}
-        for number, slide in enumerate(fromstring(package.read("ppt/presentation.xml")).iterfind("*/{*}sldId"), 1):
+        for number, slide in enumerate(_xml(package, "ppt/presentation.xml").iterfind("*/{*}sldId"), 1):
             link = next(value for key, value in slide.items() if key.endswith("}id"))
-            yield f"[Slide {number}]\n{_text(fromstring(package.read(parts[link][1:]))).strip()}"
+            yield f"[Slide {number}]\n{_text(_xml(package, parts[link][1:])).strip()}"
 
 
 def _sheets(content: bytes) -> Iterator[str]:
@@ -76,11 +81,19 @@ def _sheets(content: bytes) -> Iterator[str]:
                 yield text
 
 
-def _package(content: bytes) -> zipfile.ZipFile:
-    package = zipfile.ZipFile(io.BytesIO(content))
+def _package(content: bytes) -> ZipFile:
+    from zipfile import ZipFile
+
+    package = ZipFile(io.BytesIO(content))
     if sum(each.file_size for each in package.infolist()) > LARGEST_UNPACKED:
         raise ValueError(f"it unpacks to more than {LARGEST_UNPACKED >> 20} MB")
     return package
+
+
+def _xml(package: ZipFile, name: str) -> Element:
+    from xml.etree.ElementTree import fromstring
+
+    return fromstring(package.read(name))
 
 
 def _text(element: Element) -> str:

@@ -1,6 +1,5 @@
 """The sub-tasks of a `fuse`, and the order that their dependencies allow."""
 
-import graphlib
 from collections.abc import Sequence
 from typing import Literal
 
@@ -74,6 +73,8 @@ def waves(parts: Sequence[Subtask]) -> list[list[Subtask]]:
     """Group sub-tasks into waves, each of which depends only on earlier waves."""
     if not any(part.after for part in parts):
         return [list(parts)]
+    import graphlib
+
     order = graphlib.TopologicalSorter({part.index: part.after for part in parts})
     try:
         order.prepare()

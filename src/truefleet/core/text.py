@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 # Control characters other than tab and newline, and the marks that reorder text.
-UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+UNSAFE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 MENTION = r"""(?<![^\s(])@(?:"([^"\n]+)"|(\S*[^\s.,;:!?)]))"""  # @path or @"a path", in a chat
 
 
@@ -50,7 +50,10 @@ def mapped(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def safe(text: str) -> str:
-    return UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), printable(text).replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    text = printable(text).replace("\r\n", "\n")
+    return re.sub(UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def line(text: str, width: int = 200) -> str:

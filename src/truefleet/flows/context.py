@@ -1,5 +1,7 @@
 """Provide the context that a flow acts through. Every effect is a journaled step, so a flow can be replayed."""
 
+from __future__ import annotations
+
 import asyncio
 import itertools
 import time
@@ -23,12 +25,12 @@ from truefleet.core.subtask_result import SubtaskResult
 from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
 from truefleet.dispatch.engine_handle import EngineHandle
-from truefleet.workspace.copy import Copy
 from truefleet.workspace.diff import Diff
 from truefleet.workspace.run_workspace import BaseSnapshot
 
 if TYPE_CHECKING:
     from truefleet.proof.judgement import Judgement
+    from truefleet.workspace.copy import Copy
 
 READERS = "readers"  # the one copy that all read-only agents share
 NOT_KEPT = "its edits to {} cannot be kept, as that is in another repository. To change it, start a run in there"
@@ -80,7 +82,7 @@ class Cluster(Protocol):
         link: ConversationLink | None,
     ) -> Turn: ...
 
-    async def judge(self, key: str, proof: ProofInputs, tree: str) -> "Judgement": ...
+    async def judge(self, key: str, proof: ProofInputs, tree: str) -> Judgement: ...
 
     async def close(self) -> None: ...
 

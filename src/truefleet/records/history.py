@@ -11,7 +11,7 @@ from truefleet.core.home import state_dir
 from truefleet.journal.events import Event
 from truefleet.journal.reader import Reader, decode
 from truefleet.records.record import Record, look_up, project_path
-from truefleet.workspace.copy import discard_copies
+from truefleet.workspace.copy_removal import discard_copies
 from truefleet.workspace.project import Folder, Project
 
 POLL_SECONDS = 0.1

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from truefleet.core.errors import StorageError
-from truefleet.core.home import state_dir
 from truefleet.workspace import spare_checkouts
 from truefleet.workspace.build_cache import BuildCache
-from truefleet.workspace.clone_folders import Clone
+from truefleet.workspace.copy_removal import discard_copies
 from truefleet.workspace.git import Git, terminated
 from truefleet.workspace.object_store import UnreadableError
-from truefleet.workspace.removal import REMOVE, discard, start_script
+from truefleet.workspace.removal import discard, start_script
 from truefleet.workspace.skip_worktree import marked_files, with_edits, without_edits
 from truefleet.workspace.submodules import edits_in, tracked_in
 
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 __all__ = ["Copy", "discard", "discard_copies"]
 
 MAKE_READABLE = 'find "$@" ! -type l ! -perm -u+r -exec chmod u+rX {} \\;'
-BIG_INDEX_BYTES = 400_000  # about 5,000 files
 
 
 class Workspace(Protocol):
@@ -242,23 +240,3 @@ class Copy:
             discard(*nested)
             if any(map(os.path.lexists, nested)):
                 raise StorageError(f"Cannot take the repository {nested[0]} out of the copy. Remove it by hand.")
-
-
-def discard_copies(*folders: Path, store: Store | None = None) -> None:
-    """Remove copies. A big copy is moved to the trash, which a background process empties, so that nobody waits.
-
-    If `store` is given, one big copy of each kind is cached for the project's next run.
-    """
-    trash = state_dir() / "trash"
-    for folder in (*folders, *spare_checkouts.expired()):
-        for record in folder.glob("layers/*/clone"):
-            Clone.release(record)
-        with contextlib.suppress(OSError):  # it is gone, or on another disk
-            if (folder / "index").stat().st_size > BIG_INDEX_BYTES:
-                if store and folder in folders:
-                    spare_checkouts.keep(store, folder)
-                trash.mkdir(mode=0o700, exist_ok=True)
-                folder.rename(trash / os.urandom(8).hex())
-    if left := list(trash.glob("*")):
-        start_script(f"({REMOVE}) &", *left).wait()
-    discard(*folders)

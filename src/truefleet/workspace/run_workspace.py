@@ -16,13 +16,14 @@ from truefleet.core.errors import StorageError
 from truefleet.core.home import cache_dir, state_dir
 from truefleet.core.options import Options
 from truefleet.workspace.base_snapshot import BaseSnapshot as BaseSnapshot
-from truefleet.workspace.copy import Copy, discard_copies
-from truefleet.workspace.history import History
+from truefleet.workspace.copy_removal import discard_copies
 from truefleet.workspace.ignored import Ignored
 from truefleet.workspace.object_store import Store
 from truefleet.workspace.project import Project
 
 if TYPE_CHECKING:
+    from truefleet.workspace.copy import Copy
+    from truefleet.workspace.history import History
     from truefleet.workspace.room import Room
     from truefleet.workspace.sandbox import Sandbox
 
@@ -46,6 +47,8 @@ class RunWorkspace:
 
     @cached_property
     def history(self) -> History:
+        from truefleet.workspace.history import History
+
         return History(self.store, self.store.folder / "history")
 
     @cached_property
@@ -118,6 +121,8 @@ class RunWorkspace:
             return self._visible
 
     def copy(self, name: str, start: BaseSnapshot, *, for_checks: bool = False) -> Copy:
+        from truefleet.workspace.copy import Copy
+
         folder = self.copies / (self.check_copies * for_checks + name)
         return Copy(self, folder, start, for_checks=for_checks and not self.is_public)
 
