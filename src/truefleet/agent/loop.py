@@ -11,7 +11,7 @@ from truefleet.agent.roles import Agent
 from truefleet.agent.stall_detection import Progress
 from truefleet.agent.tool_runner import ToolRunner
 from truefleet.core import images
-from truefleet.core.chat import FRAMING_TOKENS, Message, Reply, Request, Usage
+from truefleet.core.chat import FRAMING_TOKENS, Message, Reply, Request, ToolCall, Usage
 from truefleet.core.errors import EngineError
 from truefleet.core.governance import HANDOFF
 from truefleet.core.text import clip
@@ -105,16 +105,8 @@ class Loop:
             if reply.usage:
                 conversation.tokens = conversation.counted = reply.usage.prompt + reply.usage.output + FRAMING_TOKENS
             has_called = has_called or bool(message.calls)
-            results = [await self.tool_runner.use(f"{key}/{step}/{at}", call) for at, call in enumerate(message.calls)]
-            for call, result in zip(message.calls, results, strict=True):
-                self._add(result.answering(call))
-            # Few APIs allow an image in a tool result.
-            if shown := tuple(name for result in results for name in result.images):
-                self._add(Message("user", "The images that you read:", images=shown))
-            is_refused = bool(results) and all(each.is_refused for each in results)
-            progress.note(
-                message.calls, [each.text for each in results], is_refused=is_refused, is_cut_off=reply.truncated
-            )
+            results, is_refused = await self._use(f"{key}/{step}", message.calls) if message.calls else ([], False)
+            progress.note(message.calls, results, is_refused=is_refused, is_cut_off=reply.truncated)
             if progress.why_stuck:
                 return Outcome("", progress.why_stuck)
             if progress.needs_warning and not is_refused:
@@ -139,6 +131,16 @@ class Loop:
                     await write_files(self.tool_runner, f"{key}/{step}", message.text, None)
                 return Outcome(message.text)
         return Outcome("", f"it reached the limit of {max_steps} model calls (--max-steps)", self.usage)
+
+    async def _use(self, key: str, calls: Sequence[ToolCall]) -> tuple[list[str], bool]:
+        """Run the calls, and add their results. Return the results' texts, and whether every call was refused."""
+        results = [await self.tool_runner.use(f"{key}/{at}", call) for at, call in enumerate(calls)]
+        for call, result in zip(calls, results, strict=True):
+            self._add(result.answering(call))
+        # Few APIs allow an image in a tool result.
+        if shown := tuple(name for result in results for name in result.images):
+            self._add(Message("user", "The images that you read:", images=shown))
+        return [each.text for each in results], all(each.is_refused for each in results)
 
     def _is_steered(self, key: str, step: int) -> bool:
         """Return whether to deliver new steering before `step`. A replayed step gets only what it got originally."""

@@ -23,13 +23,16 @@ class Progress:
     def note(self, calls: Sequence[ToolCall], results: Sequence[str], *, is_refused: bool, is_cut_off: bool) -> None:
         self._refused = self._refused + 1 if is_refused else 0
         self._cut_off += is_cut_off
+        if not calls:
+            self._repeats = 0
+            return
         if any(call.name == "shell_output" and "waitSeconds" in call.arguments for call in calls):
             self._repeats = -1  # waiting for a quiet command is not a repeat
         steps = {
             hash((call.name, call.arguments, _without_varying(call, result))): place
             for place, (call, result) in enumerate(zip(calls, results, strict=True), self._results)
         }
-        self._repeats = self._repeats + 1 if steps and steps.keys() <= self._seen.keys() else 0
+        self._repeats = self._repeats + 1 if steps.keys() <= self._seen.keys() else 0
         self._seen |= steps
         self._results += len(calls)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -33,9 +34,9 @@ class Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         except re.error as error:
             raise ValueError(f"`match` is not a regular expression ({error})") from None
 
-    def covers(self, tool: str, subject: str, ring: Ring, is_flagged: bool) -> bool:
+    def applies_to(self, tool: str, ring: Ring, is_flagged: bool) -> bool:
         is_live = ring in self.rings and (is_flagged or not self.after_injection)
-        return is_live and any(fnmatchcase(tool, glob) for glob in self.tools) and bool(re.search(self.match, subject))
+        return is_live and any(fnmatchcase(tool, glob) for glob in self.tools)
 
 
 class Governance(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -78,6 +79,7 @@ class RuleSet:
         defaults = [rule for rule in DEFAULT_RULES if rule.name not in replaced]
         self._rule_lists: list[Sequence[Rule]] = [[*user.rules, *defaults], project.rules, worker.rules, [HUMAN] * hitl]
         self._own = (*user.rules, *project.rules, *worker.rules)
+        self._applying = lru_cache(self._rules_for)
         self.ring = ring_of(clearance)
         self.hosts = () if is_offline else (*user.hosts, *project.hosts)
         self.private_hosts = user.private_hosts
@@ -86,12 +88,19 @@ class RuleSet:
 
     def decide(self, tool: str, subject: str, *, alias: str = "", is_flagged: bool = False) -> Rule:
         """Return the strictest rule that covers the call. Rules for `alias` also apply to the tool."""
-        found = (
-            next((rule for rule in rule_list if rule.covers(name, subject, self.ring, is_flagged)), ALLOWED)
+        found = [
+            next((rule for rule in rules if re.search(rule.match, subject)), ALLOWED) if rules else ALLOWED
+            for rules in self._applying(tool, alias, is_flagged)
+        ]
+        return max(found, key=lambda rule: ("allow", "ask", "deny").index(rule.action))
+
+    def _rules_for(self, tool: str, alias: str, is_flagged: bool) -> list[list[Rule]]:
+        """Return each list's rules that apply to the tool, and then each list's that apply to its alias."""
+        return [
+            [rule for rule in rule_list if rule.applies_to(name, self.ring, is_flagged)]
             for name in ((tool, alias) if alias else (tool,))
             for rule_list in self._rule_lists
-        )
-        return max(found, key=lambda rule: ("allow", "ask", "deny").index(rule.action))
+        ]
 
     def unwritable(self, paths: Iterable[str]) -> list[str]:
         allowed = [matcher(globs) for globs in self._writable]

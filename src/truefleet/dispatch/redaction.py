@@ -1,13 +1,13 @@
 """Redact everything that is sent to an engine, and restore what may safely be restored on this machine."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
 
 from truefleet.core.chat import Message, Request
 from truefleet.core.errors import EngineError
+from truefleet.core.memo import Memo
 from truefleet.core.text import mapped
 from truefleet.privacy.scrubber import Blocked, Scrubber, placeholders
 
@@ -21,7 +21,7 @@ class Redactor:
         self._scrubber = scrubber
         self._task = task
         self.is_full = is_full
-        self._message = lru_cache(CACHED_MESSAGES)(self._scrubbed)  # so that only new text is scanned
+        self._message = Memo(self._scrubbed, CACHED_MESSAGES).__getitem__  # so that only new text is scanned
 
     def text(self, text: str) -> str:
         try:

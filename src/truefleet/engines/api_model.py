@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ import msgspec
 
 from truefleet.core.chat import Message, Reply, Request
 from truefleet.core.errors import EngineError, Fault, MissingKey, UsageError
+from truefleet.core.memo import Memo
 from truefleet.core.options import EngineOptions
 from truefleet.engines.base import Charged, Listener, Model
 from truefleet.engines.http import Endpoint
@@ -75,7 +75,8 @@ class ApiModel(Model):
         self._endpoint: Endpoint | None = None
         self._unsupported = UnsupportedParams()
         # The whole history is sent on every turn, so each message is encoded only once.
-        self.encoded = lru_cache(CACHED_MESSAGES)(lambda message: tuple(map(_raw, self.parts(message))))
+        self._encoded = Memo(self._encode, CACHED_MESSAGES)
+        self.encoded = self._encoded.__getitem__
 
     @property
     def left_out(self) -> Collection[str]:
@@ -121,6 +122,9 @@ class ApiModel(Model):
     def parts(self, message: Message) -> list[Json]:
         """Encode one message in the API's format."""
 
+    def _encode(self, message: Message) -> tuple[msgspec.Raw, ...]:
+        return tuple(map(_raw, self.parts(message)))
+
     @abstractmethod
     def body(self, request: Request) -> Json: ...
 
@@ -158,7 +162,7 @@ class ApiModel(Model):
             raise self._with_remedy(error) from None
 
     async def close(self) -> None:
-        self.encoded.cache_clear()
+        self._encoded.clear()
         endpoint, self._endpoint = self._endpoint, None
         if endpoint:
             await endpoint.close()

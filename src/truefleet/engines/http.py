@@ -94,11 +94,14 @@ class Endpoint:
             raise self._lost(error) from None
         if self._keeps_connections and response.headers.get("server") == CLOSING_SERVER:
             self._open(keeps_connections=False)
+        is_read = False
         try:
-            async with response:
-                await self._follow(response, on_event, limit)
+            is_read = await self._follow(response, on_event, limit)
         except TRANSPORT_ERRORS as error:
             raise self._lost(error) from None
+        finally:
+            if not is_read:  # otherwise nothing is left to close, and asking costs a tenth of the call
+                await response.aclose()
 
     async def close(self) -> None:
         await self._transport.aclose()
@@ -108,7 +111,8 @@ class Endpoint:
         query = "&".join(filter(None, (self._base.query, query)))
         return self._base._replace(path=self._base.path.rstrip("/") + path, query=query).geturl()
 
-    async def _follow(self, response: pyqwest.Response, on_event: Callable[[bytes], object], limit: int) -> None:
+    async def _follow(self, response: pyqwest.Response, on_event: Callable[[bytes], object], limit: int) -> bool:
+        """Deliver the response's events, and return whether all of it was read."""
         events, body, size = _reader(response.status, response.headers), bytearray(), 0
         length = response.headers.get("content-length")
         async for chunk in response.content:
@@ -117,13 +121,12 @@ class Endpoint:
             if not events:
                 body += chunk
             elif any(map(on_event, events.feed(bytes(chunk)))):
-                if str(size) != length:
-                    await _drain(response)
-                return
+                return str(size) == length or await _drain(response)
         if events:
             any(map(on_event, events.end()))
         else:
             self._deliver(response.status, response.headers, bytes(body), on_event)
+        return True
 
     def _deliver(self, status: int, headers: pyqwest.Headers, body: bytes, on_event: Callable[[bytes], object]) -> None:
         if status >= 400:
@@ -154,12 +157,14 @@ def _reader(status: int, headers: pyqwest.Headers) -> EventReader | LineReader |
     return LineReader() if "ndjson" in kind else None if "json" in kind else EventReader()
 
 
-async def _drain(response: pyqwest.Response) -> None:
-    """Read on to the end, since only then can HTTP/1.1 use the connection again. Some servers never end a stream."""
+async def _drain(response: pyqwest.Response) -> bool:
+    """Read on to the end, since only then can HTTP/1.1 use the connection again. Return False if none comes."""
     with suppress(*TRANSPORT_ERRORS):
         async with asyncio.timeout(DRAIN_SECONDS):
             async for _ in response.content:
                 pass
+        return True
+    return False
 
 
 class ProbeClient:

@@ -1,7 +1,7 @@
 """Keep totals across runs. They are updated in the same transaction that stores the events."""
 
-import operator
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -56,11 +56,10 @@ class Export(NamedTuple):
 
 
 def update(db: sqlite3.Connection, run: str, time: float, events: Iterable[Event]) -> None:
-    sums: dict[tuple[str, ...], list[float]] = {}
+    spend: defaultdict[tuple[str, ...], list[tuple[float, ...]]] = defaultdict(list)
 
     def add(call: Called, *amounts: float) -> None:
-        key = (call.pool, call.day, run, call.engine)
-        sums[key] = list(map(operator.add, sums[key], amounts)) if key in sums else list(amounts)
+        spend[call.pool, call.day, run, call.engine].append(amounts)
 
     for event in events:
         if type(event) is Called:
@@ -82,8 +81,8 @@ def update(db: sqlite3.Connection, run: str, time: float, events: Iterable[Event
             tokens = event.usage and event.usage.prompt + event.usage.output
             statement = "UPDATE tasks SET outcome = ?, seconds = ?, steers = ?, tokens = ? WHERE run = ?"
             db.execute(statement, [event.outcome, event.seconds, event.steers, tokens, run])
-    for key, amounts in sums.items():
-        db.execute(ADD_SPEND, (*key, *amounts))
+    for key, rows in spend.items():
+        db.execute(ADD_SPEND, (*key, *map(sum, zip(*rows, strict=True))))
 
 
 def spent(db: sqlite3.Connection, by: Grouping, since: str = "", pool: str = "") -> list[Spent]:

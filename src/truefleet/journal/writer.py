@@ -43,7 +43,7 @@ class Journal:
         self.reader = reader
         self._pass_rate = PassRate()
         self._pending: list[Event] = []
-        self._rows: list[tuple[str, int, float, str, bytes, bytes]] = []
+        self._rows: list[tuple[str, int, float, str, bytearray, bytearray]] = []
         self._count, self._mac = 0, b""
         with database.stored(reader.home):
             self._chain = Chain(reader.home, run)
@@ -116,7 +116,8 @@ class Journal:
                 stored = msgspec.json.decode(body, type=type(event))
         self._mac = self._chain.link(self._mac, self._count, now, kind, body)
         self._pending.append(stored)
-        self._rows.append((self.run, self._count, now, kind, body, self._mac))
+        # sqlite3 looks for an adapter for each `bytes`, and not for a `bytearray`.
+        self._rows.append((self.run, self._count, now, kind, bytearray(body), bytearray(self._mac)))
         self._count += 1
         self.bill.add(event)
         self.observe(event)

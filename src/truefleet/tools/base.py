@@ -54,7 +54,7 @@ class Tool(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
         """Return the text that rules are matched against. A path is resolved, and relative to the project's root."""
         if (path := getattr(self, "path", getattr(self, "directory", None))) is None:
             return "".join(str(getattr(self, field)) for field in self.__struct_fields__[:1])
-        return "" if "\0" in path else desk.inside(desk.locate(path)) or path
+        return "" if "\0" in path else desk.name_of(path) or path
 
 
 class Unsafe(Tool, frozen=True):

@@ -121,17 +121,24 @@ class Desk:
 
     def locate(self, path: str) -> Path:
         """Resolve `path`, following links."""
+        return Path(self._resolved(path))
+
+    def name_of(self, path: str) -> str | None:
+        """Resolve `path`, and return what `inside` makes of it."""
+        return self.inside(self._resolved(path))
+
+    def _resolved(self, path: str) -> str:
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
         if path.startswith(HOME):
             path = HOME_IN_COPY + path.removeprefix(HOME)
         if self.room and path.startswith("/"):
             path = str(self.room.on_host(path))
-        return Path(os.path.realpath(os.path.join(self.cwd, path)))  # noqa: PTH118
+        return os.path.realpath(os.path.join(self.cwd, path))  # noqa: PTH118
 
-    def inside(self, real: Path) -> str | None:
+    def inside(self, real: Path | str) -> str | None:
         """Return the path relative to the root, or None if it is outside the project or inside `.git`."""
-        name = (whole := f"{real.as_posix()}/").removeprefix(f"{self.root.as_posix()}/")
+        name = (whole := f"{real}/".replace(os.sep, "/")).removeprefix(f"{self.root}/".replace(os.sep, "/"))
         return None if name == whole or "/.git/" in f"/{name.lower()}" else name[:-1]
 
     def readable(self, path: str) -> Path:
@@ -174,7 +181,7 @@ class Desk:
 
     def is_own(self, path: str) -> bool:
         """Return whether a file is tracked in the user's project, or was made in this run."""
-        if (name := self.inside(self.locate(path))) is None:
+        if (name := self.name_of(path)) is None:
             return False
         git = Git(self.project.root)
         if not os.path.lexists(self.project.root / name) or git.attempt("rev-parse").returncode:
@@ -188,11 +195,11 @@ class Desk:
 
     def may_read(self, path: str) -> bool:
         """Return whether the rules allow reading `path`, for tools that show a file other than by `read_file`."""
-        return self.rule_set.decide("read_file", self.inside(self.locate(path)) or path).action == "allow"
+        return self.rule_set.decide("read_file", self.name_of(path) or path).action == "allow"
 
     def files(self, folder: str = ".") -> list[str]:
         """List the files under `folder` that are not ignored, relative to the working folder."""
-        start = self.inside(self.locate(folder))
+        start = self.name_of(folder)
         if start is None:
             raise Forbidden(f"{folder} is outside the project.")
         names = self._list_files() if self.room else self._users_files

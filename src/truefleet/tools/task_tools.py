@@ -21,7 +21,7 @@ class ShowDiff(Tool, frozen=True):
     path: str = ""
 
     async def run(self, desk: Desk) -> str:
-        under, change = desk.inside(desk.locate(self.path)) if self.path else "", await desk.change()
+        under, change = desk.name_of(self.path) if self.path else "", await desk.change()
         if under is None:
             raise ToolError(f"{self.path} is outside the project.")
         text = await offload(lambda: "\n".join(_diffs(desk, change, under)))

@@ -104,7 +104,7 @@ def _encoding(content: bytes) -> str:
 
 
 def _shown(text: str) -> str:
-    return re.sub("[\udc80-\udcff]", UNKNOWN, text).replace("\r\n", "\n")
+    return (text if text.isascii() else re.sub("[\udc80-\udcff]", UNKNOWN, text)).replace("\r\n", "\n")
 
 
 def _lines(text: str) -> list[str]:
