@@ -92,6 +92,12 @@ async def test_pytest_is_heard_however_it_is_started(tmp_path, command):
     assert msgspec.json.decode(msgspec.json.encode(run), type=CheckRun) == run
 
 
+async def test_a_test_can_be_rerun_behind_make_in_an_activated_environment(tmp_path):
+    room = room_with(tmp_path, {"test_a.py": "def test_a(): pass", "Makefile": "test:\n\tPYTHONPATH=. pytest\n"})
+    run = await run_check('PATH="$(dirname "$(python -c "import sys; print(sys.executable)")"):$PATH" make', room, 60)
+    assert outcomes(await rerun(run, room, 60, ["test_a.py::test_a"])) == {"test_a.py::test_a": "passed"}
+
+
 @pytest.mark.parametrize("python", ["python", "python -I"])
 async def test_two_starts_of_one_test_stay_apart(tmp_path, python):
     room = room_with(tmp_path, {"test_a.py": "def test_a(): pass"})

@@ -14,7 +14,7 @@ FALLBACK = "pytest.xml"
 
 class Pytest(Hooked):
     name = "pytest"
-    programs = ("python", "python3", "pytest")
+    programs = ("python", "python3", "pytest", "make")
     shares_process = True
 
     def identify(self, file: str, name: str) -> str:
