@@ -252,6 +252,12 @@ async def test_rerun_runs_only_the_named_tests_in_the_tree_as_it_now_is(tmp_path
     assert not (room.root / "later").exists()
 
 
+async def test_tape_keeps_the_names_of_its_tests_when_one_throws(tmp_path):
+    output = "TAP version 13\n# adds\nok 1 equal\n# divides\nok 2 equal\nTypeError: x is undefined\n"
+    run = await run_check("cat output; exit 1", room_with(tmp_path, {"output": output}), 60)
+    assert outcomes(run) == {"adds": "passed", "divides": "failed"}
+
+
 async def test_a_secret_reaches_a_rerun_but_is_not_stored(tmp_path):
     files = {"test_a.py": "import os\ndef test_a(): assert os.environ['TOKEN']", ".env": "export TOKEN=hunter2"}
     room = room_with(tmp_path, files)

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from truefleet.proof.check_results import TestResult
-from truefleet.proof.runners.base import Report, Runner, Trace, read, template
+from truefleet.proof.runners.base import UNFINISHED, Report, Runner, Trace, read, template
 from truefleet.proof.runners.event_log import Event
 from truefleet.proof.runners.javascript import JavaScriptRunner
 
 _POINT = re.compile(r"( *)(not )?ok\b *\d* *-? *((?:\\.|[^#\\])*)(?:#\s*(.*))?")
 _TAPE_SUMMARY = re.compile(r"^# tests +\d+\n# pass +\d+$", re.M)
+_TAPE_START = re.compile(r"^TAP version 13\n# (?!Subtest)", re.M)
 Outcome = Literal["passed", "failed", "skipped"]
 
 
@@ -43,7 +44,13 @@ class PrintedTap(Runner):
     async def reports(self, trace: Trace) -> list[Report]:
         if not re.search(r"^(TAP version \d+|1\.\.[1-9]\d*)$", trace.output, re.M):
             return []
-        found = _tape_tests(trace.output) if _TAPE_SUMMARY.search(trace.output) else _top_points(trace.output)
+        if _TAPE_SUMMARY.search(trace.output):
+            found = _tape_tests(trace.output)
+        elif _TAPE_START.search(trace.output) and not re.search(r"^1\.\.\d", trace.output, re.M):
+            # An exception ends tape with no plan and no summary, in the test that it named last.
+            found = _tape_tests(f"{trace.output}\nnot ok {UNFINISHED}\n")
+        else:
+            found = _top_points(trace.output)
         tests = [TestResult(name, outcome, output=output) for name, outcome, output in found]
         return [Report(self.name, tests)] if tests else []
 
