@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.changes import Work
 from tests.support.project import CHECK, FIXED, STATS, Project
@@ -75,8 +76,15 @@ def test_probes_mark_what_runs_and_change_nothing(tmp_path, path, source, printe
 )
 def test_a_mutant_keeps_the_type_and_shape_of_a_value(tmp_path, value, nudged):
     file = changed(tmp_path, "a.py", f"def f():\n    return {value}\nprint(f())\n")
-    mutant = choose_mutants(file.statements[:1], {"a.py": b""})[0]
+    mutant = choose_mutants(file.statements[:1], {"a.py": file})[0]
     assert output_of(tmp_path, "a.py", with_helpers(file, mutant.edits, tmp_path)) == nudged
+
+
+def test_the_part_of_a_line_that_the_change_kept_gets_no_mutant(tmp_path):
+    file = changed(tmp_path, "a.py", "def f(a, b):\n    return a > 0 or b - 1 != 2\n")
+    file = replace(file, before=b"def f(a, b):\n    return b - 1 != 2\n")
+    swaps = [each.change for each in choose_mutants(file.statements, {"a.py": file}) if " for " in each.change]
+    assert swaps == ["`<=` for `>`"]
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ class _Measurement:
         if self.state.check_copy.workspace.sandbox.name == "none":
             self.unmeasured.append("mutants are run only in a sandbox, since wrong code can do harm")
             return
-        waiting = choose_mutants(statements, {path: file.before for path, file in self.files.items()})
+        waiting = choose_mutants(statements, self.files)
         del waiting[MAX_MUTANT_RUNS:]
         usual_seconds, check_seconds = runs.seconds, sum(run.seconds for run in self.head)
         # Count the old code as one more mutant: the witnesses are known to fail on it.

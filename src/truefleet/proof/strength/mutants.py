@@ -9,15 +9,22 @@ from __future__ import annotations
 import itertools
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from truefleet.core.grammars import language
 from truefleet.proof.strength.probes import NUDGE, Edit, around
-from truefleet.proof.strength.statements import FUNCTION, Statement, assigned_values, is_rust_result, own_nodes
-from truefleet.proof.syntax_tree import STRINGS, children, decode, encode, field, text, walk
+from truefleet.proof.strength.statements import (
+    FUNCTION,
+    ChangedFile,
+    Statement,
+    assigned_values,
+    is_rust_result,
+    own_nodes,
+)
+from truefleet.proof.syntax_tree import STRINGS, ancestors, children, decode, encode, field, text, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -48,14 +55,24 @@ class Mutant(Struct, frozen=True):
     is_nudge: bool = False
 
 
-def choose_mutants(statements: Sequence[Statement], before: dict[str, bytes]) -> list[Mutant]:
+def choose_mutants(statements: Sequence[Statement], files: Mapping[str, ChangedFile]) -> list[Mutant]:
     """Return one mutant of each statement, then a second of each, and so on. The order is shuffled, but repeatable."""
     mixed = sorted(statements, key=lambda each: zlib.crc32(each.node.text or b""))
-    groups = [list(_mutants(each, decode(before[each.path]))) for each in mixed if not each.is_logging]
+    replaced = {path: _replaced_lines(file) for path, file in files.items()}
+    groups = [
+        list(_mutants(each, decode(files[each.path].before), replaced[each.path]))
+        for each in mixed
+        if not each.is_logging
+    ]
     return [mutant for layer in itertools.zip_longest(*groups) for mutant in layer if mutant]
 
 
-def _mutants(statement: Statement, old_source: str) -> Iterator[Mutant]:
+def _replaced_lines(file: ChangedFile) -> str:
+    kept = {line.strip() for line in file.after.splitlines()}
+    return decode(b"\n".join(line for line in file.before.splitlines() if line.strip() not in kept))
+
+
+def _mutants(statement: Statement, old_source: str, replaced: str) -> Iterator[Mutant]:
     core = statement.core
     if re.match("raise|throw", core.type):
         yield _removed(statement)
@@ -66,8 +83,8 @@ def _mutants(statement: Statement, old_source: str) -> Iterator[Mutant]:
     if language(statement.path) in DYNAMIC:
         yield from _nudged(statement, old_source)
     else:
-        yield from itertools.islice(itertools.chain(_typed_result(statement), _literals(statement)), 2)
-    yield from itertools.islice(_operators(statement), 2)
+        yield from itertools.islice(itertools.chain(_typed_result(statement), _literals(statement, replaced)), 2)
+    yield from itertools.islice(_operators(statement, replaced), 2)
     if statement.node.type == "expression_statement" and _call(core):
         yield _removed(statement)
 
@@ -150,21 +167,28 @@ def _typed_result(statement: Statement) -> Iterator[Mutant]:
                 )
 
 
-def _changed_nodes(statement: Statement) -> Iterator[Node]:
-    return (node for node in own_nodes(statement.node) if node.start_point.row in statement.rows)
+def _changed_nodes(statement: Statement, replaced: str) -> Iterator[Node]:
+    """Yield the nodes on changed lines, except in operations and calls that were kept from the `replaced` lines."""
+    nodes = [node for node in own_nodes(statement.node) if node.start_point.row in statement.rows]
+    kept = {node for node in nodes if (node.type in CALLS or _operator(node)) and text(node) in replaced}
+    return (node for node in nodes if kept.isdisjoint([node, *ancestors(node)]))
 
 
-def _literals(statement: Statement) -> Iterator[Mutant]:
-    for node in () if statement.is_optional else _changed_nodes(statement):
+def _operator(node: Node) -> Node | None:
+    return field(node, "operator", "operators") if re.match("binary_|comparison_", node.type) else None
+
+
+def _literals(statement: Statement, replaced: str) -> Iterator[Mutant]:
+    for node in () if statement.is_optional else _changed_nodes(statement, replaced):
         if node.type in INTEGERS and text(node).isdigit():
             yield _mutant(statement, node, "a number changed", [(*node.byte_range, b"%d" % (int(text(node)) + 1))])
         elif node.type in STRINGS and text(node).endswith('"'):
             yield _mutant(statement, node, "a string changed", [(node.end_byte - 1, node.end_byte - 1, b"x")])
 
 
-def _operators(statement: Statement) -> Iterator[Mutant]:
-    for node in _changed_nodes(statement):
-        operator = field(node, "operator", "operators") if re.match("binary_|comparison_", node.type) else None
+def _operators(statement: Statement, replaced: str) -> Iterator[Mutant]:
+    for node in _changed_nodes(statement, replaced):
+        operator = _operator(node)
         if not operator or (old := text(operator)) not in OPERATORS:
             continue
         if old in "+%*" and any(each.type in STRINGS for each in walk(node)):
