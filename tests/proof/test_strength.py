@@ -117,6 +117,7 @@ def marks_of(done):
 def test_the_result_says_which_lines_are_pinned(project):
     project.commit({"stats.py": FIXED})
     project.write({"stats.py": FIXED + SPREAD, "test_spread.py": spread_test("assert spread([1, 4]) == 4")})
+    project.write({"bundle.py": SPREAD})  # a built copy, which does not count
     done = project.truefleet("prove", "--check", CHECK, "--json")
     assert done["verdict"] == "proven"
     assert "The tests run 2 of 3 changed lines and catch 1 of 1 mutant\nNot run: stats.py:12" in done.reasons

@@ -18,7 +18,14 @@ from truefleet.proof.fail_to_pass import Witnesses
 from truefleet.proof.strength.mutants import Mutant, choose_mutants
 from truefleet.proof.strength.probes import NUDGED, PROBES, with_helpers, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
-from truefleet.proof.strength.statements import FUNCTION, LANGUAGES, Statement, changed_files, function_name
+from truefleet.proof.strength.statements import (
+    FUNCTION,
+    LANGUAGES,
+    Statement,
+    built_copies,
+    changed_files,
+    function_name,
+)
 from truefleet.proof.strength.thresholds import ASSERTION, lacks_coverage, misses_mutants, outcome_of
 from truefleet.proof.strength.uncalled_functions import unwired_functions
 from truefleet.proof.syntax_tree import ancestors, encode
@@ -86,6 +93,9 @@ class _Measurement:
         runs = RewrittenRuns(self.state, self.head, witnesses.ids)
         reached = self.ran = await self.probe(runs)
         if reached is not None:
+            copies = built_copies(self.files.values(), reached)
+            self.files = {path: file for path, file in self.files.items() if path not in copies}
+            self.statements = [each for each in self.statements if each.path not in copies]
             await self._judge_mutants(runs, self._worth_mutating(reached), witnesses)
             await self._judge_coverage(reached)
             return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -103,6 +103,18 @@ def changed_files(files: Files, product: Sequence[str]) -> list[ChangedFile]:
         if written := tuple(_statements(edit, rows)):
             found.append(ChangedFile(edit.path, edit.before, edit.after, written))
     return sorted(found, key=lambda file: file.path)
+
+
+def built_copies(files: Collection[ChangedFile], reached: Collection[Statement]) -> set[str]:
+    """Return the files, such as bundles, that did not run, and that repeat the whole change of a file that did."""
+
+    def change(file: ChangedFile) -> set[tuple[str, str]]:
+        steps = (each for each in file.statements if not each.is_branch)
+        return {(function_name(each.function), "".join(text(each.node).split())) for each in steps if each.function}
+
+    run = {each.path for each in reached}
+    originals = [steps for file in files if file.path in run and (steps := change(file))]
+    return {file.path for file in files if file.path not in run and any(map(change(file).issuperset, originals))}
 
 
 def _statements(edit: WrittenLines, changed: set[int]) -> Iterator[Statement]:
