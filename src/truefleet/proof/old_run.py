@@ -10,13 +10,14 @@ from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun, TestResult
 from truefleet.proof.compare import compare, passing_ids
-from truefleet.proof.edited_tests import edited_functions
 from truefleet.proof.judgement import ProofEvidence
+from truefleet.proof.nearby_tests import NearbyTests
 from truefleet.proof.runners.base import UNFINISHED
 from truefleet.proof.trial_state import STAGE_MESSAGES, Runs, TrialState
 from truefleet.proof.yardstick import Split
 from truefleet.proof.yardstick.tree_reader import Files
 
+NEARBY_SHARE = 0.08  # of a check's time, to spend on the tests near a change
 EARLY_RETRIES = 2  # retries before a few failing tests refute a change; a test that passes a retry may be flaky
 
 
@@ -39,7 +40,7 @@ class OldTests:
         edited = affected_ids(files, split, [test for run in base for test in run.tests])
         if edited is None:
             return
-        self._edited, functions = edited, edited_functions(files, split.product)
+        self._edited, nearby = edited, NearbyTests(files, split.product, state.check_copy.room.root)
         for run in runs:
             tests = [test for test in run.tests if test.id in edited or test.outcome == "failed"]
             tests = tests if split.old != state.diff.head else []
@@ -47,7 +48,7 @@ class OldTests:
                 self._parts[run.command] = narrowing.only(run, tests)
                 continue
             tests += [test for test in run.tests if test.id in failed_last]
-            tests += narrowing.nearby(run, state.check_copy.room.root, split.product, functions)
+            tests += nearby.of(run, NEARBY_SHARE)
             if narrowing.is_worth_running_alone(part := narrowing.only(run, tests), run):
                 self._parts[run.command] = part
 
@@ -59,7 +60,7 @@ class OldTests:
         state, parts = self.state, [part for part in self._parts.values() if part.tests]
         # This takes one more build, and may take one more run of `setup`.
         if state.check_copy.workspace.options.setup or not (
-            parts and state.check_copy.builds_within(narrowing.NEARBY_SHARE * sum(run.seconds for run in self.base))
+            parts and state.check_copy.builds_within(NEARBY_SHARE * sum(run.seconds for run in self.base))
         ):
             return ()
         state.report("running the tests near the change")

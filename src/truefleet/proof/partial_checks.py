@@ -8,11 +8,13 @@ from truefleet.proof import narrowing
 from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.check_results import CheckRun, Launch, TestResult
 from truefleet.proof.compare import is_whole_file
-from truefleet.proof.edited_tests import edited_functions
 from truefleet.proof.languages import RUNNERS
+from truefleet.proof.nearby_tests import NearbyTests
 from truefleet.proof.trial_state import Runs
 from truefleet.proof.yardstick import Split
 from truefleet.proof.yardstick.tree_reader import Files
+
+NEARBY_SHARE = 0.04  # of a check's time, for each part to spend on the tests near it
 
 
 def parts_of_checks(files: Files, split: Split, base: Runs, root: Path) -> dict[str, CheckRun]:
@@ -21,11 +23,11 @@ def parts_of_checks(files: Files, split: Split, base: Runs, root: Path) -> dict[
     edited = affected_ids(files, split, [test for run in base for test in run.tests]) if slow else None
     if edited is None or not all(RUNNERS[launch.runner].selects_files for run in slow for launch in run.launches):
         return {}
-    changed, functions = {*split.moved, *split.added, *split.waived}, edited_functions(files, split.product)
+    changed, nearby = {*split.moved, *split.added, *split.waived}, NearbyTests(files, split.product, root)
     parts = {}
     for run in slow:
         tests = [test for test in run.tests if test.id in edited or test.file in changed or test.outcome == "failed"]
-        part = narrowing.only(run, [*tests, *narrowing.nearby(run, root, split.product, functions)])
+        part = narrowing.only(run, [*tests, *nearby.of(run, NEARBY_SHARE)])
         if narrowing.is_worth_running_alone(part, run) and (whole := _with_files(part, changed)) and whole.tests:
             parts[run.command] = whole
     return parts
