@@ -86,6 +86,23 @@ def test_a_runner_that_isolates_files_keeps_a_side_effect_in_its_file(tmp_path, 
     assert affected_by(tmp_path, more(JS, "shop.configure();\n"), RUNNERS | {JS: "vitest"}, files) == affected
 
 
+@pytest.mark.parametrize(
+    ("path", "source", "ids"),
+    [
+        (
+            JS,
+            "describe('a', () => {\n  for (const { title } of cases) {\n    it(title, () => check(5));\n  }\n});\n",
+            {"a > has a title", "a > adds"},
+        ),
+        (PY, "class TestData:\n    LIMIT = 5\n", {"TestDataLoader::test_a", "test_limit"}),
+    ],
+)
+def test_an_edit_is_not_taken_for_one_of_a_test_with_a_similar_name(tmp_path, path, source, ids):
+    work = Work(tmp_path, BASE | {path: source}, {path: ("5", "6")})
+    tests = [check_results.TestResult(name, "passed", path, runner=RUNNERS[path]) for name in ids]
+    assert affected_ids(Files(work.diff), work.split, tests) == ids
+
+
 def affected_by(folder, edits, runners, files=None):
     work = Work(folder, BASE | (files or {}), edits)
     tests = [

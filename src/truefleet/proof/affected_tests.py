@@ -92,7 +92,7 @@ def _edited_ids(old: Node, new: Node, tests: Collection[TestResult]) -> set[str]
     for name in known.intersection(rewritten.values()):
         named = {test.id for test in tests if name in test.id}
         is_called = len(re.findall(rf"\b{re.escape(name)}[(),]", text(old))) > 1
-        if is_called or not named:
+        if is_called or not any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", each) for each in named):
             return None
         ids |= named
     return ids
@@ -168,8 +168,10 @@ def _test_name(node: Node) -> str:
     arguments = children(listed) if (listed := field(inner, "arguments")) else []
     has_body = field(inner, "block") or any("function" in each.type for each in arguments[1:])
     is_statement = inner is not node or inner.type == "call"
-    is_test = arguments and has_body and is_statement and _DEFINES_TESTS.match(text(inner))
-    return (unquote if arguments[0].type in STRINGS else text)(arguments[0]) if is_test else ""
+    if not (arguments and has_body and is_statement and _DEFINES_TESTS.match(text(inner))):
+        return ""
+    # A computed title is written as in a template, so that no id matches it by chance.
+    return unquote(arguments[0]) if arguments[0].type in STRINGS else "${" + text(arguments[0]) + "}"
 
 
 def _imported_words(root: Node) -> Counter[str]:
