@@ -74,6 +74,13 @@ async def test_one_test_of_a_file_is_rerun_without_the_others(room_for):
     assert outcomes(again) == {"a.test.js > adds": "skipped", "a.test.js > a > b > costs $1 (net)": "passed"}
 
 
+async def test_a_test_is_rerun_though_its_id_differs_from_its_title(room_for):
+    room = room_for({"a.test.js": GOOD + "test('fixes #12', () => {}); test(`reads ${process.cwd()}/a`, () => {});"})
+    ids = ["a.test.js > fixes #12", "a.test.js > reads ./a"]
+    again = await rerun(await run_check("npm test", room, 120), room, 120, ids)
+    assert outcomes(again) == {"a.test.js > adds": "skipped"} | dict.fromkeys(ids, "passed")
+
+
 async def test_a_hang_shows_what_was_running(room_for):
     room = room_for({"a.test.js": GOOD + "test('hangs', () => new Promise(() => {}), 1e6);"})
     run = await run_into_hang("npm test", room, 15)

@@ -17,12 +17,13 @@ const withCanary = (pattern) =>
   pattern && exports.select.canary ? `${pattern.source ?? pattern}|${exports.select.canary}` : pattern;
 
 // Return a pattern for the full names of the chosen tests. For a whole file or many tests, keep the project's `own`.
+// An id has `.` or `~` for this copy's folders, and has lost a closing ` #12`, which may be part of the title.
 exports.selectedTitles = (own) => {
   const ids = exports.select.tests.map((test) => test.id);
-  const titles = [...new Set(ids.map((id) => id.split(' > ').pop()))];
+  const titles = [...new Set(ids.map((id) => id.split(' > ').pop().replace(/^.*[.~](?=\/)/s, '')))];
   if (titles.length > MAX_TITLES || ids.some((id) => !id.includes(' > '))) return withCanary(own);
   const escaped = titles.map((title) => title.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
-  return withCanary(`(?:${escaped.join('|')})$`);
+  return withCanary(`(?:${escaped.join('|')})(?: #[0-9]+)?$`);
 };
 
 exports.open = (runner, argv = commandLine) => {
