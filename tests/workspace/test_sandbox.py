@@ -20,6 +20,7 @@ from truefleet.workspace.process import Command
 from truefleet.workspace.removal import discard
 from truefleet.workspace.sandbox import Access, choose, temporary
 from truefleet.workspace.sandbox.seatbelt import Seatbelt
+from truefleet.workspace.sandbox.visible_files import Level, View
 
 
 @pytest.fixture(autouse=True)
@@ -275,3 +276,9 @@ def test_the_seatbelt_profile_denies_by_default_and_lets_the_deepest_rule_come_l
     assert places == sorted(places)
     assert ("(remote ip" in profile) == network
     assert "allow default" not in profile and profile.count("(") == profile.count(")")
+
+
+def test_a_folder_outside_is_not_opened_because_the_sandbox_has_its_temporary_folder_at_that_path(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    access = Access(scratch=tmp_path / "scratch", moved=(tmp_path / "copy", tmp_path / "project"))
+    assert View(access, temporary=outside).level(str(outside.resolve())) == Level.NONE

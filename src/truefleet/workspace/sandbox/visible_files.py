@@ -55,7 +55,8 @@ class View:
         for path in (*toolchains.secret(), *hidden):
             if os.path.exists(path):
                 self.rules[_trace_once(path)[0]] = Level.NONE
-        written = (*access.write, *outside, access.scratch, temporary)
+        # With a moved copy, `temporary` is a path inside the sandbox. Anyone may have made that path outside it.
+        written = (*access.write, *outside, access.scratch, *(() if access.moved else (temporary,)))
         for level, paths in ((Level.READ, access.read), (Level.WRITE, written)):
             for real, links in (_trace(str(path.absolute())) for path in paths if os.path.exists(path)):
                 # An earlier command could have planted a link in a writable folder, to expose its target to the next
