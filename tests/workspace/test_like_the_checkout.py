@@ -175,3 +175,13 @@ def test_a_check_that_insists_on_tmp_works_or_pauses_and_blames_nobody(project):
     has_own_tmp = choose(os.environ.get("TRUEFLEET_SANDBOX", "auto")).has_own_tmp
     assert (done["verdict"], "$TMPDIR" in done.reasons) == (("proven", False) if has_own_tmp else ("paused", True))
     assert not os.path.lexists(name)
+
+
+def test_the_users_go_cache_is_overlaid_unless_the_run_may_use_an_external_engine(project):
+    project.sh("mkdir -p ~/.cache/go-build; echo compiled > ~/.cache/go-build/entry")
+    look = f'touch "$GOCACHE/new"; cat "$GOCACHE/entry" {project.env["HOME"]}/.cache/go-build/entry; echo end'
+    ask = ("ask", "Look", "--engine", f"cmd:{look}", "--json")
+    has_overlays = project.truefleet(*ask[:3], "cmd:pwd", "--json")["answer"] == str(project.root)
+    assert project.truefleet(*ask)["answer"].split() == ["compiled"] * 2 * has_overlays + ["end"]
+    assert project.truefleet(*ask, "--enable-external")["answer"] == "end"
+    project.sh("test ! -e ~/.cache/go-build/new")

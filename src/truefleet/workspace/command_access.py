@@ -19,6 +19,7 @@ from truefleet.workspace.sandbox.outside_venvs import outside_environments
 from truefleet.workspace.sandbox.overlays import Layer, can_be_lower
 
 SITE = Path(__file__).with_name("site")
+COMPILER_CACHES = {"GOCACHE": build_cache.GO, "CCACHE_DIR": "ccache"}  # with the names of a copy's own
 
 
 def room_of(copy: Copy, *, writable: bool) -> Room:
@@ -71,11 +72,21 @@ def _layers(copy: Copy, outside: list[Layer]) -> list[Layer]:
 def _outside_layers(copy: Copy, environments: list[Path], hidden: list[Path]) -> list[Layer]:
     """Return an overlay for each environment and tool folder outside the project, skipping those that overlap."""
     folders: list[Path] = []
-    for folder in sorted({path.resolve() for path in (*environments, *toolchains.folders())}):
+    withheld = {Path(path).resolve() for path in _withheld_caches(copy).values()}
+    for folder in sorted({path.resolve() for path in (*environments, *toolchains.folders())} - withheld):
         overlaps = any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in (*folders, *hidden))
         if not overlaps and not toolchains.is_personal(folder) and can_be_lower(folder):
             folders.append(folder)
     return [Layer.under(copy.folder / "layers", folder, folder) for folder in folders]
+
+
+def _withheld_caches(copy: Copy) -> dict[str, str]:
+    """Return the user's compiler caches, by their variables, if the run must not show all that they built."""
+    workspace = copy.workspace
+    if not (workspace.hidden_holdout or workspace.options.enable_external):
+        return {}
+    shared = toolchains.variables(is_layered=workspace.has_overlays)
+    return {name: shared[name] for name in COMPILER_CACHES if name in shared}
 
 
 def _variables(copy: Copy) -> dict[str, str]:
@@ -92,6 +103,7 @@ def _variables(copy: Copy) -> dict[str, str]:
     programs = [path for path in programs if str(path.parent.relative_to(root)) in copy.start.ignored.dependencies]
     if programs and "VIRTUAL_ENV" not in env and not copy.for_checks:  # a check is run exactly as the user would
         env["PATH"] = os.pathsep.join([str(programs[0]), env.get("PATH", os.defpath)])
+    env |= {name: str(copy.scratch / COMPILER_CACHES[name]) for name in _withheld_caches(copy)}
     if "GOCACHE" not in toolchains.variables(is_layered=workspace.has_overlays):
         env["GOCACHE"] = str(copy.scratch / build_cache.GO)
     return env | {
