@@ -44,6 +44,7 @@ function grade(n) {
   }
 }
 console.log(JSON.stringify(grade(9)))
+outer: for (const n of [1]) continue outer
 """
 
 
@@ -60,7 +61,7 @@ def output_of(tmp_path, path, source):
 
 @pytest.mark.parametrize(
     ("path", "source", "printed", "lines"),
-    [("a.py", PYTHON, "{'top': True}", {6, 7, 8, 14}), ("a.js", JAVASCRIPT, '{"top":18}', {2, 5, 7, 12})],
+    [("a.py", PYTHON, "{'top': True}", {6, 7, 8, 14}), ("a.js", JAVASCRIPT, '{"top":18}', {2, 5, 7, 12, 13})],
 )
 def test_probes_mark_what_runs_and_change_nothing(tmp_path, path, source, printed, lines):
     file = changed(tmp_path, path, source)

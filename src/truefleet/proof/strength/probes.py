@@ -73,8 +73,10 @@ def _fill_template(template: str, file: ChangedFile, folder: Path) -> bytes:
 
 
 def _probe_edits(probe: bytes, statement: Statement, source: bytes) -> Iterator[Edit]:
-    node, start = statement.node, statement.node.start_byte
-    owner = node.parent.type if node.parent else ""
+    node = statement.node
+    while node.parent and node.parent.type == "labeled_statement":  # a label must stay on its loop
+        node = node.parent
+    start, owner = node.start_byte, node.parent.type if node.parent else ""
     if node.type == "elif_clause" and (condition := field(node, "condition")):
         yield from around(*condition.byte_range, b" (" + probe + b" or (", b"))")
     elif language(statement.path) == "python":
