@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Collection
 
+from truefleet.core.errors import Paused
+from truefleet.core.text import some
+from truefleet.proof import narrowing
 from truefleet.proof.check import rerun
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun
@@ -69,7 +72,24 @@ class TrialState:
             await self.check_copy.check_out(self.diff.base)
             if await self._each_reaches_outcome("failed", run, ids, FLAKE_TRIES_ON_BASE):
                 self.allowed_failures.flaky |= ids
-            await self.check_copy.check_out(tree)
+        elif narrowing.can_run_in_parts(run):
+            await self._require_passing_on_base(run, ids)
+        else:
+            return
+        await self.check_copy.check_out(tree)
+
+    async def _require_passing_on_base(self, run: CheckRun, ids: set[str]) -> None:
+        """Raise `Paused` if the old code now fails these tests too, as a timed test does on a busy machine."""
+        await self.check_copy.check_out(self.diff.base)
+        if not await self._each_reaches_outcome("failed", run, ids, 1):
+            return
+        await self.check_copy.check_out(self.diff.base)  # they may have failed only for running alone
+        (whole,) = await self.check_copy.run([run.command])
+        if ids <= {test.id for test in whole.failures}:
+            raise Paused(
+                f"{some(sorted(ids))} passed on the old code earlier, and the same code now fails. So the cause is "
+                "outside the change: a busy machine, the time, or a service. Resume once that has passed."
+            )
 
     async def _each_reaches_outcome(self, outcome: str, run: CheckRun, ids: set[str], tries: int) -> bool:
         for _ in range(tries):

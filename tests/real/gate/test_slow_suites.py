@@ -3,6 +3,8 @@
 import contextlib
 import json
 import socket
+import threading
+from socketserver import TCPServer
 
 import pytest
 
@@ -94,6 +96,18 @@ def test_what_setup_generates_is_there_for_the_run_on_head(suite):
     uses_it = "from local_made import RATE\nimport shop.price\ndef test_rate():\n    assert RATE"
     project = suite({".truefleet/settings.yaml": "setup: echo RATE = 5 > local_made.py\n", "tests/test_r.py": uses_it})
     assert [project.prove(TOUCH, "--yes")["verdict"] for _ in range(2)] == ["unbroken"] * 2
+
+
+def test_a_test_that_has_begun_to_fail_on_the_old_code_too_pauses_the_run(suite):
+    answers = [b"1"]  # only the base run gets an answer
+    with TCPServer(("127.0.0.1", 0), lambda client, *_: client.sendall(answers.pop() if answers else b"")) as server:
+        threading.Thread(target=server.serve_forever).start()
+        test = f"import socket\ndef test_up():\n    assert socket.create_connection({server.server_address}).recv(1)\n"
+        try:
+            done = suite({"tests/test_up.py": test}).prove(TAX + TEST_TAX, "--service", server.server_address[1])
+        finally:
+            server.shutdown()
+    assert done["verdict"] == "paused" and "the same code now fails" in done.reasons, done
 
 
 def test_a_new_test_that_fails_only_for_running_alone_shows_nothing(suite):
