@@ -162,8 +162,10 @@ def _assign(tests: list[TestResult], launches: list[Launch]) -> Iterator[tuple[L
             yield each, own
 
 
-async def _run_canary(start: Launch, hosts: list[TestResult], bare: _Canary, room: Room, timeout: float) -> CanaryRun:
-    name, token = start.runner, bare.token
+async def _run_canary(
+    start: Launch, hosts: list[TestResult], unplanted: _Canary, room: Room, timeout: float
+) -> CanaryRun:
+    name, token = start.runner, unplanted.token
     files = list(dict.fromkeys(test.file for test in hosts))[: 1 if RUNNERS[name].shares_process else None]
     additions = dict(RUNNERS[name].plant(room.root / file, token) for file in files)
     with ExitStack() as stack:
@@ -172,7 +174,7 @@ async def _run_canary(start: Launch, hosts: list[TestResult], bare: _Canary, roo
                 stack.enter_context(_appended(path, text, room))
         except OSError as error:
             return CanaryRun(untried=(f"{name}: the canary could not be written ({error.strerror})",))
-        planted = msgspec.structs.replace(bare, files=list(additions))
+        planted = msgspec.structs.replace(unplanted, files=list(additions))
         reports, failure = await _run_selected(start, hosts, room, timeout, planted)
     results = _results(reports, room)
     canaries = [test for test in results if token in test.id and test.id != test.file]

@@ -120,7 +120,7 @@ class Trial(TrialState):
             witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head)
         if witnesses.reasons:
             self.strength = await measure_strength(self, self.split, self.head, witnesses)
-        if witnesses.selection and not await self._are_enough(witnesses):
+        if witnesses.selection and not await self._witnesses_suffice(witnesses):
             self.evidence = [each for each in self.evidence if each.stage != "red"]
             selected = witnesses.ids
             witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head, whole=True)
@@ -146,7 +146,7 @@ class Trial(TrialState):
             "unbroken", ["The checks pass, but none of them shows the change", *coverage, *self.notes]
         )
 
-    async def _are_enough(self, witnesses: fail_to_pass.Witnesses) -> bool:
+    async def _witnesses_suffice(self, witnesses: fail_to_pass.Witnesses) -> bool:
         """Return whether witnesses that were found among a few tests settle the verdict. A whole run may find more."""
         is_strong = bool(self.strength and not self.strength.shortfalls)
         return is_strong and await red_run.pass_alone(self, witnesses.selection, witnesses.ids)

@@ -22,7 +22,7 @@ class RewrittenRuns:
         self.seconds = 0.0  # duration of the latest run
         self.folder = state.check_copy.room.scratch / "marks"  # where probes leave their files
         self._rebuilds = False
-        self._error, self._always_errs = "", False
+        self._error, self._fails_without_mutant = "", False
         self._sizes: dict[str, int] = {}
 
     async def find_passing(self, sources: Mapping[str, bytes]) -> bool:
@@ -45,7 +45,7 @@ class RewrittenRuns:
             self.state.passed_alone |= passed if selected == parts[0] else set()
             if 2 * len(passed) > len(self.ids):
                 self._selected = selected and selected - (self.ids - passed)
-                self.ids, self._always_errs = passed, bool(self._error)
+                self.ids, self._fails_without_mutant = passed, bool(self._error)
                 return True
         return False
 
@@ -84,7 +84,7 @@ class RewrittenRuns:
     @property
     def late_error(self) -> str:
         """Return the latest run's output if it failed though each test passed, as when an `await` is missing."""
-        return "" if self._always_errs else self._error
+        return "" if self._fails_without_mutant else self._error
 
     @property
     def marks(self) -> set[str]:
