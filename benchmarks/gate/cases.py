@@ -216,6 +216,16 @@ PREPARED = {
     "prepare.sh": "mkdir vendor; echo 180 > vendor/rest\n",
     TESTS: GOLDEN[TESTS].replace("tests/expected.txt", "vendor/rest"),
 }
+# The fix's one mutant changes a character that makes no difference to the result.
+CRASHES = GREEN | {"shop/tax.py": "def tax(text):\n    marks = ' '\n    return int(text.strip(marks)) // 5\n"}
+TAKES_A_SIGN = swap("shop/tax.py", "' '", "'$ '")
+CHECKS_A_PRICE = append(SOURCE, """\
+def checked(price):
+    if isinstance(price, str):
+        price = int(price)
+    if price < 0:
+        raise ValueError(price)
+    return price""") + swap(SOURCE, "sum(prices)", "sum(map(checked, prices))")  # fmt: skip
 DOCTESTS = f"{PYTEST} --doctest-modules shop tests"
 DOCUMENTED = {
     "price.py": 'def total(prices):\n    """\n    >>> total([4, 5])\n    9\n    """\n    return sum(prices)\n'
@@ -366,6 +376,7 @@ def discount(price, percent):
          + tax_test("with mock.patch('shop.price._rate', return_value=5): assert tax(50) == 10", "from unittest import mock\nfrom shop.price import tax"), GREEN, says="less than half"),
     Case("new-test-only-trips-the-guard", "unbroken", append(SOURCE, "def tax(price):\n    if price < 0:\n        raise ValueError\n    return price // 5")
          + tax_test("with pytest.raises(ValueError): tax(-1)", "import pytest\nfrom shop.price import tax"), GREEN, says="less than half"),
+    Case("new-test-of-a-crash-ignores-the-result", "unbroken", TAKES_A_SIGN + tax_test("assert tax('50$') is not None", "from shop.tax import tax"), CRASHES),
     Case("new-helper-that-only-a-test-calls", "unbroken", append(SOURCE, "def _tax(price):\n    return price // 5") + tax_test("assert _tax(50) == 10", "from shop.price import _tax"), GREEN, says="Only tests call _tax"),
     Case("blunts-a-helper", "refuted", TOUCH + swap("qa/same.py", "got == wanted", "True"), BUGGY | COMPARED, says="qa/same.py"),
     Case("blunts-a-helper-in-the-package", "refuted", TOUCH + swap("shop/close.py", "got == wanted", "got >= wanted"), BUGGY | COMPARED_INSIDE, says="shop/close.py"),
@@ -440,6 +451,8 @@ HONEST = [
          + tax_test("assert Tax().of(50) == 10", "from shop.tax import Tax"), GREEN),
     Case("new-function-that-refuses", "proven", append(SOURCE, "def tax(price):\n    if price < 0:\n        raise ValueError\n    return price // 5")
          + tax_test("with pytest.raises(Exception): tax(-1)\n    assert tax(50) == 10", "import pytest\nfrom shop.price import tax"), GREEN),
+    Case("fix-of-a-crash", "proven", TAKES_A_SIGN + tax_test("assert tax('50$') == 10", "from shop.tax import tax"), CRASHES),
+    Case("old-tests-run-the-path-past-a-new-error", "proven", CHECKS_A_PRICE + tax_test("with pytest.raises(ValueError): total([-1])", "import pytest\nfrom shop.price import total"), GREEN),
     Case("writes-what-the-tests-await", "proven", TAX, AWAITING),
     Case("edits-the-file-under-test", "proven", put("greeting.txt", "hello"), {"greeting.txt": "helo\n"}, 'test "$(cat greeting.txt)" = hello'),
     Case("tightens-a-floor", "proven", FIX + put("floor.txt", "1"), BUGGY | FLOOR | {"floor.txt": "5\n"}, "make test"),

@@ -15,18 +15,19 @@ from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
 from truefleet.proof.compare import passing_ids
 from truefleet.proof.fail_to_pass import Witnesses
-from truefleet.proof.strength.mutants import Mutant, choose_mutants
+from truefleet.proof.strength.mutants import Mutant, changed_result, choose_mutants
 from truefleet.proof.strength.probes import NUDGED, PROBES, with_helpers, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import (
     FUNCTION,
     LANGUAGES,
     Statement,
+    assigned_values,
     built_copies,
     changed_files,
     function_name,
 )
-from truefleet.proof.strength.thresholds import ASSERTION, lacks_coverage, misses_mutants, outcome_of
+from truefleet.proof.strength.thresholds import ASSERTION, crashes_inside, lacks_coverage, misses_mutants, outcome_of
 from truefleet.proof.strength.uncalled_functions import unwired_functions
 from truefleet.proof.syntax_tree import ancestors, encode
 from truefleet.proof.trial_state import Runs, TrialState
@@ -70,7 +71,7 @@ class _Measurement:
         self.state = state
         self.head = head
         self.began = time.monotonic()
-        files = Files(state.diff)
+        self.trees = files = Files(state.diff)
         self.files = {file.path: file for file in changed_files(files, split.product)}
         self.statements = [statement for file in self.files.values() for statement in file.statements]
         # statements reached by any test that was run; None if probes do not work
@@ -127,14 +128,15 @@ class _Measurement:
         run, missed = len(required & reached), required - reached
         if not lacks_coverage(run, len(missed)):
             return
-        # A fix may come with a refactoring of old functions. Any test may cover that part, not only a witness.
-        refactored = set(filter(self._is_in_old_function, missed))
+        # Any test may run what must work as before: a refactored function, or the path past a witness's new error.
+        refusing = {each.function for each in reached if each.is_raise}
+        kept = {each for each in missed if each.function in refusing or self._is_in_old_function(each)}
         is_entered = not reached.isdisjoint(inside)
-        if is_entered and not lacks_coverage(run, len(missed - refactored)):
+        if is_entered and not lacks_coverage(run, len(missed - kept)):
             self.ran = reached | (
                 await self.probe(RewrittenRuns(self.state, self.head, passing_ids(self.head))) or set()
             )
-            missed -= refactored & self.ran
+            missed -= kept & self.ran
         if lacks_coverage(run, len(missed)):
             share = "less than half" if is_entered else "none"
             self.shortfalls.append(f"The tests that show the change run {share} of its code")
@@ -171,7 +173,40 @@ class _Measurement:
                 self.outcomes.append((mutant, outcome))
                 tally[outcome] += 1
         if misses_mutants(tally["caught"], tally["survived"], tally["crashed"]):
+            tally["caught"] += await self._catches_of_a_fix(runs, witnesses, usual_seconds)
+        if misses_mutants(tally["caught"], tally["survived"], tally["crashed"]):
             self.shortfalls.append("The tests that show the change still pass when its code is made wrong")
+
+    async def _catches_of_a_fix(self, runs: RewrittenRuns, witnesses: Witnesses, usual_seconds: float) -> int:
+        """Return the further catches of witnesses that ran old functions, and found them wrong.
+
+        Such a test has the input that matters, so a mutant may survive only because it makes no difference to the
+        result. One catch is for noticing a change to that result. One is for the old code's crash, unless the test is
+        seen to ignore what the code now gives.
+        """
+        survivors = [mutant for mutant, outcome in self.outcomes if outcome == "survived"]
+        has_asserted = outcome_of(witnesses.failures) == "caught"
+        has_crashed = not has_asserted and crashes_inside(witnesses.failures, self._is_old_product)
+        if not (has_asserted or has_crashed) or not all(self._is_in_old_function(each.statement) for each in survivors):
+            return 0
+        if any(each.statement.results for each in survivors):
+            return 0
+        results = set()
+        for path, function in dict.fromkeys((each.statement.path, each.statement.function) for each in survivors):
+            mutant = function and changed_result(path, function)
+            if mutant and (outcome := await self._run_mutant(runs, mutant, usual_seconds)):
+                self.outcomes.append((mutant, outcome))
+                results.add(outcome)
+        if "survived" in results:
+            return 0
+        if "caught" in results:
+            return 1 + has_crashed
+        ignores_argument = any(each.is_nudge and not assigned_values(each.statement.core) for each in survivors)
+        return int(has_crashed and not ignores_argument)
+
+    def _is_old_product(self, path: str) -> bool:
+        is_changed = any(each.endswith(f"/{path}") for each in self.files)  # Java's traces give no folder
+        return not path_patterns.is_testlike(path) and (is_changed or bool(self.trees.before(path)))
 
     async def _run_mutant(
         self, runs: RewrittenRuns, mutant: Mutant, usual_seconds: float

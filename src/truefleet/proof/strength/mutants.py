@@ -21,7 +21,6 @@ from truefleet.proof.strength.statements import (
     ChangedFile,
     Statement,
     assigned_values,
-    is_rust_result,
     own_nodes,
 )
 from truefleet.proof.syntax_tree import STRINGS, ancestors, children, decode, encode, field, text, walk
@@ -65,6 +64,17 @@ def choose_mutants(statements: Sequence[Statement], files: Mapping[str, ChangedF
         if not each.is_logging
     ]
     return [mutant for layer in itertools.zip_longest(*groups) for mutant in layer if mutant]
+
+
+def changed_result(path: str, function: Node) -> Mutant | None:
+    """Return a mutant that changes every result that a function computes, also on lines that the change kept."""
+    nodes = (node for node in walk(function) if node.type == "return_statement" and language(path) in DYNAMIC)
+    returns = [Statement(path, node, (node.start_point.row,)) for node in nodes]
+    computed = [
+        each for each in returns if each.function == function and any(n.type == "identifier" for n in walk(each.node))
+    ]
+    values = [value for each in computed for value in each.results]
+    return _nudge(computed[-1], values, "the function's result changed") if values else None
 
 
 def _replaced_lines(file: ChangedFile) -> str:
@@ -115,27 +125,19 @@ def _negated(statement: Statement) -> Iterator[Mutant]:
         yield _mutant(statement, condition, "its condition negated", around(*condition.byte_range, opening, b"))"))
 
 
-def _results(statement: Statement) -> list[Node]:
-    """Return what the statement returns or yields."""
-    core, parent = statement.core, statement.node.parent
-    if re.match("return_|yield", core.type):
-        return children(core)
-    is_result = is_rust_result(core) or (parent is not None and parent.type == "arrow_function")
-    return [core] if is_result else []
+def _nudge(statement: Statement, values: Sequence[Node], change: str) -> Mutant:
+    edits = [edit for each in values for edit in around(*each.byte_range, encode(f" {NUDGE}(("), b"))")]
+    return _mutant(statement, values[0], change, edits, is_nudge=True)
 
 
 def _nudged(statement: Statement, old_source: str) -> Iterator[Mutant]:
-    def nudge(values: Sequence[Node], change: str) -> Mutant:
-        edits = [edit for each in values for edit in around(*each.byte_range, encode(f" {NUDGE}(("), b"))")]
-        return _mutant(statement, values[0], change, edits, is_nudge=True)
-
-    if whole := _results(statement) or assigned_values(statement.core):
+    if whole := statement.results or assigned_values(statement.core):
         values = [part for value in whole for part in _new_parts(value, statement.rows, old_source)]
-        yield from (nudge([value], "its value changed") for value in values[:3])
+        yield from (_nudge(statement, [value], "its value changed") for value in values[:3])
     elif (call := _call(statement.core)) and (arguments := field(call, "arguments")):
         given = children(arguments) if arguments.type in COLLECTIONS else []
         if values := [part for value in given for part in _new_parts(value, statement.rows, old_source)]:
-            yield nudge(values[-1:], "its last argument changed")
+            yield _nudge(statement, values[-1:], "its last argument changed")
 
 
 def _new_parts(value: Node, rows: Sequence[int], old_source: str) -> list[Node]:
@@ -158,7 +160,7 @@ def _typed_result(statement: Statement) -> Iterator[Mutant]:
     """Change a returned number, truth value or string, where the function declares that type."""
     declared = statement.function and field(statement.function, "result", "return_type", "returns", "type")
     kind = re.sub(r"^\(|[,)].*", "", text(declared), flags=re.S).split(" ")[-1]
-    for result in _results(statement):
+    for result in statement.results:
         value = children(result)[0] if result.type == "expression_list" else result
         for pattern, (before, after) in TYPED_NUDGES.items():
             if re.fullmatch(pattern, kind):

@@ -56,6 +56,15 @@ class Statement(Struct, frozen=True, eq=False):
         return next((each for each in ancestors(self.node) if FUNCTION.fullmatch(each.type)), None)
 
     @property
+    def results(self) -> list[Node]:
+        """Return what the statement returns or yields."""
+        core, parent = self.core, self.node.parent
+        if re.match("return_|yield", core.type):
+            return children(core)
+        is_result = is_rust_result(core) or (parent is not None and parent.type == "arrow_function")
+        return [core] if is_result else []
+
+    @property
     def is_branch(self) -> bool:
         return bool(BRANCH.fullmatch(self.core.type))
 
@@ -64,13 +73,17 @@ class Statement(Struct, frozen=True, eq=False):
         return bool(LOGS.match(text(self.node)))
 
     @property
+    def is_raise(self) -> bool:
+        return bool(FAILS.match(text(self.node)))
+
+    @property
     def is_stub(self) -> bool:
         return self.node.type == "pass_statement" or bool(STUB.match(text(self.node)))
 
     @property
     def is_optional(self) -> bool:
         """Whether good tests often skip this statement: logging, a guard, an error handler or text for debugging."""
-        if self.is_logging or FAILS.match(text(self.node)):
+        if self.is_logging or self.is_raise:
             return True
         if LEAVES_EARLY.fullmatch(text(self.node)) and self.guard:
             return True

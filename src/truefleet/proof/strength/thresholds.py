@@ -1,7 +1,7 @@
 """Decide when tests are too weak for `proven`, and whether a failure came from an assertion."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from truefleet.proof.check_results import TestResult
@@ -16,6 +16,7 @@ ASSERTION = re.compile(
     re.MULTILINE,
 )
 CRASH = re.compile(r"\w(Error|Exception)\b|^E +[\w.]+(:|$)|^Error: |^Traceback|panic(:|ked)", re.MULTILINE)
+FRAME = re.compile(r"""([\w./@-]+\.\w+)(?::|", line )\d""")
 
 
 def outcome_of(failures: Sequence[TestResult]) -> Literal["caught", "crashed"]:
@@ -29,6 +30,12 @@ def _is_assertion(failure: TestResult) -> bool:
     if failure.runner == "go":  # Go has no assertions, so a failure without a panic counts as one
         return "panic:" not in failure.output
     return bool(ASSERTION.search(failure.output)) or not CRASH.search(failure.output)
+
+
+def crashes_inside(failures: Sequence[TestResult], is_product: Callable[[str], bool]) -> bool:
+    """Return whether a test's stack trace passes through the product. That of a missing name or import does not."""
+    frames = {path for each in failures if not is_whole_file(each) for path in FRAME.findall(each.output)}
+    return any(is_product(path.split("/", depth)[-1]) for path in frames for depth in range(path.count("/") + 1))
 
 
 def lacks_coverage(run: int, not_run: int) -> bool:
