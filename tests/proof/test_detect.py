@@ -15,11 +15,18 @@ PY = {"tests/test_a.py": "def test_a(): pass"}
 CASE = "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass"
 BARE_VENV = {".venv/bin/python": ""}
 VENV = BARE_VENV | {".venv/lib/python3.11/site-packages/pytest/__init__.py": ""}
+ONLY_A_AND_SAMPLE = ["cd libs/a && npm test", "cd libs/a/sample && npm test"]
 GO = {"go.mod": "module a", "a_test.go": ""}
 
 
 def package(script: str) -> str:
     return json.dumps({"scripts": {"test": script}})
+
+
+def workspace(script: str) -> dict[str, str]:
+    root = json.dumps({"scripts": {"test": script}, "workspaces": ["libs/*"]})
+    members = {f"libs/{name}/package.json": package("jest") for name in ("a", "b", "a/sample")}
+    return {"package.json": root, "libs/untested/package.json": "{}"} | members
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +53,14 @@ def our_python(monkeypatch):
         ({"package.json": package("jest"), "bun.lock": ""}, ["bun run test"]),
         ({"package.json": package('echo "Error: no test specified" && exit 1')}, []),
         ({"package.json": "{"}, []),
+        *[
+            (workspace(script), ["cd libs/a && npm test", "cd libs/b && npm test"])
+            for script in ("lerna run test", "npm run test --workspaces --if-present", "yarn workspaces run test")
+        ],
+        (workspace("pnpm -r test") | {"pnpm-workspace.yaml": "packages: ['**', '!libs/b']"}, ONLY_A_AND_SAMPLE),
+        (workspace("lerna run test --scope a"), ["npm test"]),
+        (workspace("lerna run build && lerna run test"), ["npm test"]),
+        (workspace("lerna run test") | {"nx.json": "{}"}, ["npm test"]),
         ({"package.json": package("jest"), "a/package.json": package("jest")}, ["npm test"]),
         (PY | {"my web/package.json": package("jest"), "yarn.lock": ""}, [PYTEST, "cd 'my web' && yarn test"]),
         (PY | {"package.json": package("pytest")}, ["npm test"]),

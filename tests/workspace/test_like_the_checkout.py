@@ -177,11 +177,13 @@ def test_a_check_that_insists_on_tmp_works_or_pauses_and_blames_nobody(project):
     assert not os.path.lexists(name)
 
 
-def test_the_users_go_cache_is_overlaid_unless_the_run_may_use_an_external_engine(project):
+def test_the_users_go_cache_is_for_checks_unless_the_run_may_use_an_external_engine(project):
     project.sh("mkdir -p ~/.cache/go-build; echo compiled > ~/.cache/go-build/entry")
     look = f'touch "$GOCACHE/new"; cat "$GOCACHE/entry" {project.env["HOME"]}/.cache/go-build/entry; echo end'
     ask = ("ask", "Look", "--engine", f"cmd:{look}", "--json")
     has_overlays = project.truefleet(*ask[:3], "cmd:pwd", "--json")["answer"] == str(project.root)
-    assert project.truefleet(*ask)["answer"].split() == ["compiled"] * 2 * has_overlays + ["end"]
-    assert project.truefleet(*ask, "--enable-external")["answer"] == "end"
+    assert project.truefleet(*ask)["answer"] == "end"
+    for flags, is_shared in (((), has_overlays), (("--enable-external",), False)):
+        done = project.run(FIX, *flags, check=f"{look}; false")
+        assert done["details"].split().count("compiled") == 2 * is_shared, done
     project.sh("test ! -e ~/.cache/go-build/new")

@@ -75,10 +75,17 @@ class Baseline:
         self.checked_out = asyncio.Event()
         self._checks = tuple(check_copy.checks)
         self._are_detected = not check_copy.workspace.options.checks
+        self._needed: set[str] = set()  # if any check is named here, the others are left out
+        self._left_out: set[str] = set(earlier._left_out if earlier else ())
         self._finished_runs: list[CheckRun] = []
         self._check_started = time.monotonic()  # when the running check started
         self.task = asyncio.create_task(self._measure(machine))
         self.task.add_done_callback(lambda _: self.checked_out.set())
+
+    def limit_to(self, checks: Sequence[str]) -> bool:
+        """Start no check but these, and those of other calls. Return False if one of them was already left out."""
+        self._needed.update(checks)
+        return self._left_out.isdisjoint(checks)
 
     async def runs(self, checks: Sequence[str]) -> tuple[CheckRun, ...]:
         """Wait for the base run, and return its results for these checks."""
@@ -116,6 +123,9 @@ class Baseline:
         self.checkout_seconds = time.monotonic() - began
         self.checked_out.set()
         for check, run in zip(self._checks, kept, strict=True):
+            if self._needed and check not in self._needed:
+                self._left_out.add(check)
+                continue
             self._check_started = time.monotonic()
             self._finished_runs.append(run if run and self._are_detected else await base.run(check))
         if self._cached and not self.check_copy.workspace.check_copies:  # the base is the user's own code

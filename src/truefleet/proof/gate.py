@@ -9,15 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from truefleet.core.result import ACCEPTED
+from truefleet.core.text import some
 from truefleet.core.threads import offload
 from truefleet.proof import fingerprint
 from truefleet.proof.baseline import Baseline
 from truefleet.proof.check_copy import CheckCopy
-from truefleet.proof.detect.monorepo import left_out
+from truefleet.proof.detect.monorepo import affected_checks, unrunnable_elsewhere
 from truefleet.proof.independent_tests import Outcomes, run_outside_tests
 from truefleet.proof.judgement import Judgement
 from truefleet.proof.merge_check import confirm
 from truefleet.proof.trial import Trial, TrialInputs
+from truefleet.workspace.diff import Diff
 from truefleet.workspace.object_store import TreeEntry
 from truefleet.workspace.run_workspace import BaseSnapshot, RunWorkspace
 
@@ -49,6 +51,7 @@ class Gate:
         self._earlier_base: Baseline | None = None
         self._failed_last: frozenset[str] = frozenset()
         self._baseline: Baseline | None = None
+        self._later_baselines: list[Baseline] = []  # for checks that the first left out
         self._trials = itertools.count()
         self._outside_runs = itertools.count()
         self._run_lock = asyncio.Lock()
@@ -93,11 +96,35 @@ class Gate:
         if not self._baseline:
             return Judgement("unchecked", self.start.tree, tree, (NO_CHECK,))
         async with contextlib.nullcontext() if self.is_apart else self._run_lock:
-            skipped = await left_out(tree, self.checks, self._baseline)
-            checks = tuple(check for check in self.checks if check not in skipped)
-            judgement = await self._run_trial(self._baseline, tree, checks, is_partial=self.is_partial)
-            notes = [f"`{check}` was not run, as {why}" for check, why in skipped.items()]
-            return replace(judgement, reasons=(*judgement.reasons, *notes))
+            if self.workspace.options.checks or len(self.checks) < 2:  # checks that the user named always run
+                return await self._run_trial(self._baseline, tree, self.checks, is_partial=self.is_partial)
+            return await self._judge_affected(self._baseline, tree)
+
+    async def _judge_affected(self, first: Baseline, tree: str) -> Judgement:
+        """Judge `tree` by those of the detected checks that its change can affect."""
+        diff, prefix = Diff(self.workspace.store, self.start.tree, tree), self.workspace.project.prefix
+        affected = await offload(lambda: affected_checks(self.checks, diff, prefix))
+        baseline = self._baseline_for(affected, first)
+        broken = await unrunnable_elsewhere(affected, diff, prefix, baseline)
+        checks = [check for check in affected if check not in broken]
+        judgement = await self._run_trial(baseline, tree, checks, is_partial=self.is_partial)
+        notes = [
+            f"`{each}` was not run, as it tests another part, and cannot run on the old code either" for each in broken
+        ]
+        if others := [f"`{check}`" for check in self.checks if check not in affected]:
+            verb = "was not run, as the change does not reach it"
+            notes.append(f"{some(others)} {verb if len(others) == 1 else 'were not run, as the change reaches none'}")
+        return replace(judgement, reasons=(*judgement.reasons, *notes))
+
+    def _baseline_for(self, checks: Sequence[str], first: Baseline) -> Baseline:
+        for baseline in (first, *self._later_baselines):
+            if baseline.limit_to(checks):
+                return baseline
+        check_copy = CheckCopy(self.workspace, self.start, f"base{len(self._later_baselines)}", self.checks)
+        baseline = Baseline(check_copy, self.machine, cached=self._cached)
+        baseline.limit_to(checks)
+        self._later_baselines.append(baseline)
+        return baseline
 
     async def _run_trial(self, baseline: Baseline, tree: str, checks: Sequence[str], *, is_partial: bool) -> Judgement:
         check_copy = await self._check_copy(baseline)
@@ -141,6 +168,7 @@ class Gate:
         return check_copy
 
     async def close(self) -> None:
-        if self._baseline:
-            self._baseline.task.cancel()
-            await asyncio.gather(self._baseline.task, return_exceptions=True)
+        tasks = [baseline.task for baseline in (self._baseline, *self._later_baselines) if baseline]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

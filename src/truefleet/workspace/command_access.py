@@ -81,9 +81,12 @@ def _outside_layers(copy: Copy, environments: list[Path], hidden: list[Path]) ->
 
 
 def _withheld_caches(copy: Copy) -> dict[str, str]:
-    """Return the user's compiler caches, by their variables, if the run must not show all that they built."""
+    """Return the user's compiler caches, by their variables, if the copy must not see all that they built.
+
+    They hold the code of other projects and of ignored files, so no agent gets them.
+    """
     workspace = copy.workspace
-    if not (workspace.hidden_holdout or workspace.options.enable_external):
+    if copy.for_checks and not (workspace.hidden_holdout or workspace.options.enable_external):
         return {}
     shared = toolchains.variables(is_layered=workspace.has_overlays)
     return {name: shared[name] for name in COMPILER_CACHES if name in shared}
@@ -103,9 +106,8 @@ def _variables(copy: Copy) -> dict[str, str]:
     programs = [path for path in programs if str(path.parent.relative_to(root)) in copy.start.ignored.dependencies]
     if programs and "VIRTUAL_ENV" not in env and not copy.for_checks:  # a check is run exactly as the user would
         env["PATH"] = os.pathsep.join([str(programs[0]), env.get("PATH", os.defpath)])
-    env |= {name: str(copy.scratch / COMPILER_CACHES[name]) for name in _withheld_caches(copy)}
-    if "GOCACHE" not in toolchains.variables(is_layered=workspace.has_overlays):
-        env["GOCACHE"] = str(copy.scratch / build_cache.GO)
+    shared = toolchains.variables(is_layered=workspace.has_overlays).keys() - _withheld_caches(copy).keys()
+    env |= {name: str(copy.scratch / folder) for name, folder in COMPILER_CACHES.items() if name not in shared}
     return env | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(SITE), env.get("PYTHONPATH")])),
         "MISE_TRUSTED_CONFIG_PATHS": str(root),  # whatever its settings run is in the sandbox

@@ -44,6 +44,24 @@ def test_a_monorepo_runs_the_parts_that_the_change_reaches(make_project):
     assert done["verdict"] == "refuted" and "test_upper fails" in done.reasons, done
 
 
+def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
+    files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
+    sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}
+    for name, source in sources.items():
+        files[f"p/{name}/package.json"] = json.dumps({"name": f"@x/{name}", "scripts": {"test": "node --test"}})
+        files[f"p/{name}/index.js"] = f"module.exports = {source}\n"
+        check = "equal(require('.'), 1)" if name in ("top", "apart") else "ok(require('.'))"
+        files[f"p/{name}/a.test.js"] = f"require('node:test')('{name}', () => require('node:assert').{check})\n"
+    project = make_project(files | {".gitignore": "node_modules\npackage-lock.json\n"})
+    project.sh("npm install --offline --silent")
+    # The first attempt reaches one package, so the second needs checks that the base run has left out.
+    agent = "if grep -q 2 p/apart/index.js; then sed -i s/2/1/ p/apart/index.js; sed -i s/1/2/ p/low/index.js; "
+    agent += "else sed -i s/1/2/ p/apart/index.js; fi"
+    done = project.truefleet("run", "Count", "--engine", f"cmd:{agent}", "--attempts", 2, "--json")
+    assert done["verdict"] == "refuted" and "top fails, and did not before" in done.reasons, done
+    assert "`cd p/apart && npm test` was not run" in done.reasons, done
+
+
 def test_the_build_setting_builds_each_tree(make_project):
     files = {"stats.in": STATS, "test_stats.py": TESTS, ".gitignore": "stats.py\n__pycache__\n"}
     settings = "build: grep -q median stats.in && cp stats.in stats.py\n"

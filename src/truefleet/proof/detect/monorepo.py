@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from truefleet.core.grammars import suffix
-from truefleet.core.threads import offload
 from truefleet.proof.baseline import Baseline
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Language
@@ -17,27 +16,25 @@ _MANIFESTS = [name for language in LANGUAGES for name in language.manifests]
 _PACKAGE_NAME = re.compile(rb'(?m)^\s*\{?\s*(?:"?name"? *[:=] *"([^"]+)"|module +(\S+))')
 
 
-async def left_out(tree: str, checks: Sequence[str], baseline: Baseline) -> dict[str, str]:
-    """Return the checks that need not run on `tree`, each with the reason. Checks that the user named always run."""
-    workspace, start = baseline.check_copy.workspace, baseline.check_copy.start
-    if workspace.options.checks or len(checks) < 2:
-        return {}
-    diff, prefix = Diff(workspace.store, start.tree, tree), workspace.project.prefix
-    affected = await offload(lambda: affected_checks(checks, diff, prefix))
-    reasons = {check: "the change does not reach it" for check in checks if check not in affected}
-    # Another part or language may use the changed code, so skip its check only if it cannot run here.
-    if others := [check for check in affected if _is_elsewhere(check, diff, prefix)]:
-        baseline.is_wanted = True
-        broken = [run.command for run in await baseline.runs(others) if run.unrunnable]
-        if len(broken) < len(affected):
-            reasons |= dict.fromkeys(broken, "it tests another part, and cannot run on the old code either")
-    return reasons
-
-
 def affected_checks(checks: Sequence[str], diff: Diff, prefix: str) -> tuple[str, ...]:
     """Return the checks whose folders the change can affect, or all of them if it affects none."""
     changed = [PurePosixPath(change.path) for change in diff.changes]
-    return tuple(check for check in checks if _is_affected(_folder(check, prefix), changed, diff)) or tuple(checks)
+    folders = {_folder(check, prefix) for check in checks}
+    affected = latest = {folder for folder in folders if _is_affected(folder, changed, diff)}
+    # A part may also reach the change through another part.
+    while names := {name for folder in latest if folder.parts for name in _package_names(folder / "-", diff)}:
+        latest = {folder for folder in folders - affected if _mentions(folder, names, diff)}
+        affected = affected | latest
+    return tuple(check for check in checks if _folder(check, prefix) in affected) or tuple(checks)
+
+
+async def unrunnable_elsewhere(checks: Sequence[str], diff: Diff, prefix: str, baseline: Baseline) -> list[str]:
+    """Return the checks of other parts or languages that cannot run here, unless those are all the checks."""
+    if not (others := [check for check in checks if _is_elsewhere(check, diff, prefix)]):
+        return []
+    baseline.is_wanted = True
+    broken = [run.command for run in await baseline.runs(others) if run.unrunnable]
+    return broken if len(broken) < len(checks) else []
 
 
 def _is_elsewhere(check: str, diff: Diff, prefix: str) -> bool:
@@ -73,7 +70,11 @@ def _is_affected(folder: PurePosixPath, changed: Sequence[PurePosixPath], diff: 
         if language in own or not language:
             patterns |= {f"import {top}", f"from {top}", f"import {path.stem}", f"from {path.stem} "}
         patterns |= _package_names(path, diff)
-    search = [word for pattern in sorted(patterns) for word in ("-e", pattern)]
+    return _mentions(folder, patterns, diff)
+
+
+def _mentions(folder: PurePosixPath, texts: set[str], diff: Diff) -> bool:
+    search = [word for text in sorted(texts) for word in ("-e", text)]
     return diff.store.git().attempt("grep", "-qIF", *search, diff.head, "--", f"{folder}/").returncode != 1
 
 

@@ -22,6 +22,7 @@ from truefleet.proof.languages.base import (
     nearest,
 )
 from truefleet.proof.languages.files import dependency_entries, document, outermost, parsed, table, text, upwards
+from truefleet.proof.languages.javascript_workspaces import fanned_out
 from truefleet.proof.runners.javascript import Ava, Jest, Mocha, Node, Vitest
 from truefleet.proof.runners.tap import NodeTap, PrintedTap
 
@@ -46,6 +47,7 @@ _TEST_SCRIPTS = ("test", "test:unit", "test:ci", "test:run", "unit", "tests", "t
 _LINT_SCRIPTS = ("lint", "test:lint", "lint:check")
 _TYPE_SCRIPTS = ("typecheck", "type-check", "check-types", "test:types", "types:check", "check:types")
 _MANAGERS = ("npm", "pnpm", "yarn", "bun")
+_WORKSPACE_FLAGS = {"-ws", "--workspaces", "--workspace", "--recursive", "-r", "--filter"}
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all")
 _PLACEHOLDER = re.compile(r"\s*(echo [^&;|]*)?(&&|;)?\s*(exit \d|true)?\s*")
 _RUNNER = re.compile(r"\b(jest|vitest|_?mocha|ava|tape?|borp|node\b.* --test)(?![\w.-])")
@@ -104,7 +106,8 @@ class JavaScript(Language):
             commands += [_exec(managers[0], fewer) for fewer in (unlinted, runs[:1]) if runs and fewer != steps]
             commands += [_run(managers[0], other, scripts) for other in others[:1] if not runs]
             has_other_tests = any(re.search(r"\b(tests?|spec|e2e)\b", step) for step in unlinted if step not in runs)
-            yield Suite(folder, list(dict.fromkeys(commands)), has_more_steps=has_other_tests)
+            whole = Suite(folder, list(dict.fromkeys(commands)), has_more_steps=has_other_tests)
+            yield from _suites_of_members(folder, steps, packages, managers) or [whole]
             for names in (_LINT_SCRIPTS, _TYPE_SCRIPTS):
                 for script in [each for each in names if each in scripts][:1]:
                     own = _steps(scripts, script)
@@ -152,6 +155,18 @@ class JavaScript(Language):
             yield Install(script, ("node_modules",), {}, self.user_settings)
 
 
+def _suites_of_members(folder: Path, steps: list[str], packages: list[Path], managers: list[str]) -> list[Suite]:
+    """Return a suite for each package, if `steps` only run a script in each, so that a change need not run them all."""
+    inside = [package for package in packages if package.is_relative_to(folder)]
+    name, members = fanned_out(folder, steps[0], inside) if len(steps) == 1 else ("", [])
+    scripts = {member: _scripts(member) for member in members}
+    return [
+        Suite(member, [_run(manager, name, own) for manager in managers])
+        for member, own in scripts.items()
+        if not _PLACEHOLDER.fullmatch(own.get(name, ""))
+    ]
+
+
 def _scripts(folder: Path) -> dict[str, str]:
     return {name: str(script) for name, script in table(document(folder / "package.json"), "scripts").items()}
 
@@ -171,7 +186,8 @@ def _steps(scripts: dict[str, str], name: str, depth: int = 0) -> list[str]:
         program, *words = [word for word in command.words if word not in ("run", "run-script", "-s", "--silent")] or [
             ""
         ]
-        if depth < 4 and program in _MANAGERS and words and words[0] in scripts:
+        is_here = _WORKSPACE_FLAGS.isdisjoint(word.partition("=")[0] for word in words)
+        if depth < 4 and program in _MANAGERS and words and words[0] in scripts and is_here:
             *before, last = _steps(scripts, words[0], depth + 1) or [""]
             steps += [*before, f"{last} {_joined(word for word in words[1:] if word != '--')}".strip()]
         elif depth < 4 and program in _SEQUENCERS:
