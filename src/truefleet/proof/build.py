@@ -51,7 +51,7 @@ class Builder:
 
     async def build(self, room: Room, timeout: float) -> list[str]:
         """Run each build, and return the Python packages that the failed builds require."""
-        self._failure, self._is_fatal, self.seconds = None, False, 0.0
+        self.forget()
         wanted: list[str] = []
         for build in self.builds:
             command = within(build.folder, self._project.cwd, build.command)
@@ -67,6 +67,15 @@ class Builder:
                 self._is_fatal |= build.is_needed
                 wanted += build.requires
         return wanted
+
+    def forget(self) -> None:
+        """Drop the outcome and the duration of the latest builds."""
+        self._failure, self._is_fatal, self.seconds = None, False, 0.0
+
+    @property
+    def outputs_can_be_kept(self) -> bool:
+        """Whether the latest builds passed, and are of the kind whose output is in the tree."""
+        return not self.has_failed and all(build.outputs for build in self.builds)
 
     @property
     def has_failed(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +17,10 @@ from truefleet.proof.build import Builder, backdate_programs
 from truefleet.proof.bytecode import Bytecode
 from truefleet.proof.check import run_alone, run_check
 from truefleet.proof.check_results import CheckRun
+from truefleet.proof.generated_files import GeneratedFiles
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Install
-from truefleet.proof.setup_outputs import SetupOutputs
+from truefleet.proof.runners import launch
 from truefleet.workspace.copy import discard, discard_copies
 from truefleet.workspace.diff import Diff
 from truefleet.workspace.object_store import TreeEntry
@@ -29,6 +31,7 @@ from truefleet.workspace.sandbox.named_programs import named_programs
 LEAST_SETUP_SECONDS = 600  # minimum timeout of an install or a build
 # The timeout for selected tests: ALONE_SECONDS, plus their whole check's time, plus ALONE_FACTOR times their own.
 ALONE_SECONDS, ALONE_FACTOR = 20, 10
+INDEX_BYTES_PER_SECOND = 800_000  # how fast a tree is checked out: about 10,000 files a second
 
 
 class CheckCopy:
@@ -45,7 +48,10 @@ class CheckCopy:
         self.old_scripts: Mapping[str, TreeEntry | None] = {}  # `setup` runs these in place of the change's
         self._env: dict[str, str] = {}
         self._programs: set[str] = set()  # build output among the tree's files
-        self._generated: SetupOutputs | None = None
+        self._setup: Install | None = None  # the `setup` step, if it generates files
+        self._generated = GeneratedFiles(self.copy.folder / "generated")
+        self._built = GeneratedFiles(self.copy.folder / "built")
+        self._original: CheckCopy | None = None  # of which this copy is a twin
         # Cargo's own fingerprints notice every changed file, and a full build can take minutes.
         self._kept_folders = ["target"] if (workspace.project.cwd / "Cargo.toml").exists() else []
 
@@ -59,13 +65,18 @@ class CheckCopy:
     def room(self) -> Room:
         return replace(self._plain_room, env={**self._plain_room.env, **self._env})
 
-    @property
-    def is_cheap_to_create(self) -> bool:
-        """Return whether a copy like this needs no install, no build, and no clone of the dependencies."""
+    def twin_within(self, seconds: float) -> "CheckCopy | None":
+        """Return a copy that can rerun this one's tests, if it needs no install or build, and at most `seconds`."""
         has_clones = self.start.ignored.dependencies and not self.workspace.has_overlays
-        return not (self.builds or self.workspace.options.setup or self._kept_folders or has_clones)
+        if self.builds or self.workspace.options.setup or self._kept_folders or self._env or has_clones:
+            return None
+        if self.copy.index.stat().st_size > seconds * INDEX_BYTES_PER_SECOND:
+            return None
+        twin = self._another()
+        twin._original = self
+        return twin
 
-    def another(self) -> "CheckCopy":
+    def _another(self) -> "CheckCopy":
         name = self.copy.folder.name.removeprefix(self.workspace.check_copies)
         return CheckCopy(self.workspace, self.start, f"{name}-beside", self.checks)
 
@@ -76,10 +87,23 @@ class CheckCopy:
         """Check out `tree` and build it. With `install`, first install its dependencies, and return any error text."""
         await self._check_out(tree)
         error = await self._install_planned(tree) if install else ""
-        if self._generated and not install:
-            await self._add_generated(tree, self._generated)
+        if self._setup and not install:
+            await self._add_generated(tree, self._setup)
+        if is_built := self._built.has(tree) and not install:
+            await offload(lambda: self._built.restore(tree, self.copy))
+            self._builder.forget()
         await offload(self.copy.add_ignored_files)
         self._programs = await offload(lambda: backdate_programs(self.copy, tree))
+        if self.builds and not is_built:
+            await self._build_and_keep(tree)
+        await offload(lambda: self.bytecode.seed(self.room))
+        if self._original:
+            launch.copy_environments(self._original.room, self.room)
+        return error
+
+    async def _build_and_keep(self, tree: str) -> None:
+        """Build `tree`, and keep the output for its next checkout, unless the build also changed other files."""
+        began = time.time()
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
             step = dependencies.build_tools(self.workspace, self.start, self.room, wanted, self._builder.tools)
@@ -87,17 +111,21 @@ class CheckCopy:
                 await self._install(tree, [step])
             await offload(self.copy.add_ignored_files)
             await self.build()
-        await offload(lambda: self.bytecode.seed(self.room))
-        return error
+        if self._builder.outputs_can_be_kept and not await offload(lambda: self._has_edits_since(began)):
+            await offload(lambda: self._built.save(tree, self.copy, self._kept_folders, began))
+
+    def _has_edits_since(self, time: float) -> bool:
+        copy = self.copy
+        return bool(copy.git("ls-files", "--modified")) or copy.provider.was_written(copy.provided, time)
 
     @property
     def builds(self) -> list[str]:
         """Return the commands that build each tree before its checks."""
         return [build.command for build in self._builder.builds]
 
-    def builds_within(self, seconds: float) -> bool:
-        """Return whether the current tree was built without a failure, in at most `seconds`."""
-        return not self._builder.has_failed and self._builder.seconds <= seconds
+    def rebuilds_within(self, seconds: float) -> bool:
+        """Return whether another checkout of the current tree would be built without a failure, within `seconds`."""
+        return self._built.has(self.held) or (not self._builder.has_failed and self._builder.seconds <= seconds)
 
     async def build(self) -> list[str]:
         """Build the current tree. Return the Python packages that a failed build requires."""
@@ -162,28 +190,28 @@ class CheckCopy:
         return [f"/{folder.relative_to(root)}" for folder in folders]
 
     async def _install_planned(self, tree: str) -> str:
-        self._generated = None
+        self._setup = None
         if not (steps := await offload(lambda: dependencies.planned(self.workspace, self.start, tree, self.room))):
             return ""
         error = await self._install(tree, steps)
         if self.workspace.options.setup and not error:
-            outputs = SetupOutputs(steps[0], self.copy.folder / "generated")
-            self._generated = outputs if await offload(lambda: outputs.save(tree, self.copy)) else None
+            has_output = await offload(lambda: self._generated.save(tree, self.copy, steps[0].folders))
+            self._setup = steps[0] if has_output else None
         return error
 
-    async def _add_generated(self, tree: str, outputs: SetupOutputs) -> None:
+    async def _add_generated(self, tree: str, setup: Install) -> None:
         """Add the files that `setup` generates from `tree`."""
         inputs = await offload(lambda: self.workspace.store.edit(tree, self.old_scripts))
-        if not outputs.has(inputs):
+        if not self._generated.has(inputs):
             # `setup` has the network, so it must not find what the checks have written here.
-            fresh = self.another()
+            fresh = self._another()
             try:
                 await fresh.clear()
-                await fresh._install(inputs, [outputs.step])
-                await offload(lambda: outputs.save(inputs, fresh.copy))
+                await fresh._install(inputs, [setup])
+                await offload(lambda: self._generated.save(inputs, fresh.copy, setup.folders))
             finally:
                 await fresh.clear()
-        await offload(lambda: outputs.restore(inputs, self.copy))
+        await offload(lambda: self._generated.restore(inputs, self.copy))
 
     async def _install(self, tree: str, steps: Sequence[Install]) -> str:
         """Run the installs on `tree` with its old registry settings, and leave the copy with `tree` itself."""

@@ -54,6 +54,12 @@ def passing_ids(runs: Sequence[CheckRun]) -> set[str]:
     return {test.id for run in runs for test in run.tests if test.outcome == "passed"}
 
 
+def newly_passing(
+    before: Sequence[CheckRun], after: Sequence[CheckRun], follow: Callable[[str], str] = str
+) -> set[str]:
+    return passing_ids(after) - set(map(follow, passing_ids(before))) - varying_ids(before, after, follow)
+
+
 def varying_ids(before: Sequence[CheckRun], after: Sequence[CheckRun], follow: Callable[[str], str] = str) -> set[str]:
     """Return the ids in `after` that only look new, as they differ from run to run: one may hold the time, say."""
     old, now = set(map(follow, passing_ids(before))), passing_ids(after)

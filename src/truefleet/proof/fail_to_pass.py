@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from truefleet.proof import red_run
 from truefleet.proof.check_results import CheckRun, TestResult
-from truefleet.proof.compare import compare, is_whole_file, passing_ids, varying_ids
+from truefleet.proof.compare import compare, is_whole_file, newly_passing, passing_ids, varying_ids
 from truefleet.proof.edited_tests import edited_tests
 from truefleet.proof.refusals import names
 from truefleet.proof.trial_state import Runs, TrialState
@@ -34,9 +34,7 @@ def among_old_tests(state: TrialState, split: Split, base: Runs, old: Runs, head
         return Witnesses()
     failures = _fixed(base, old, flaky, split.follow)
     # New tests were not run on the old code, so count them as witnesses too.
-    untried = (
-        passing_ids(head) - {split.follow(name) for name in passing_ids(base)} - varying_ids(base, head, split.follow)
-    )
+    untried = newly_passing(base, head, split.follow)
     return Witnesses(reasons, frozenset(untried | edited_tests(state.diff, split, head)), tuple(failures))
 
 

@@ -58,9 +58,9 @@ class OldTests:
         If there are none, leave the copy on a fresh checkout of head. The old code is run in `spare`, if that is given.
         """
         state, parts = self.state, [part for part in self._parts.values() if part.tests]
-        # This takes one more build, and may take one more run of `setup`.
+        # This may take one more build, or one more run of `setup`.
         if state.check_copy.workspace.options.setup or not (
-            parts and state.check_copy.builds_within(NEARBY_SHARE * sum(run.seconds for run in self.base))
+            parts and state.check_copy.rebuilds_within(NEARBY_SHARE * sum(run.seconds for run in self.base))
         ):
             return ()
         state.report("running the tests near the change")

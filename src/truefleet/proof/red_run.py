@@ -2,7 +2,7 @@
 
 from truefleet.core.threads import offload
 from truefleet.proof import narrowing
-from truefleet.proof.compare import compare, passing_ids, varying_ids
+from truefleet.proof.compare import compare, newly_passing, passing_ids
 from truefleet.proof.edited_tests import edited_tests
 from truefleet.proof.judgement import ProofEvidence
 from truefleet.proof.trial_state import STAGE_MESSAGES, Runs, TrialState
@@ -29,7 +29,7 @@ async def run_new_tests_alone(state: TrialState, split: Split, base: Runs, head:
     slow = {run.command for run in head if narrowing.can_run_in_parts(run)} | state.check_copy.parts.keys()
     if not slow:
         return None
-    chosen = passing_ids(head) - passing_ids(base) - varying_ids(base, head)
+    chosen = newly_passing(base, head, split.follow)
     chosen |= await offload(lambda: edited_tests(state.diff, split, head))
     pairs = [(narrowing.only(run, (test for test in run.tests if test.id in chosen)), run) for run in head]
     pairs = [(part, run) for part, run in pairs if part.tests]

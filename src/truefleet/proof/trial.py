@@ -1,5 +1,6 @@
 """Judge one tree: first look for every reason to refuse it, then for tests that show what it does."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from truefleet.core.result import Verdict, Waiver
 from truefleet.core.strength import Strength
 from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
-from truefleet.proof import fail_to_pass, failure_causes, red_run, refusals, unknown_runners
+from truefleet.proof import failure_causes, refusals, unknown_runners, witness_search
 from truefleet.proof.baseline import Baseline
 from truefleet.proof.check import canary
 from truefleet.proof.check_copy import CheckCopy
@@ -22,18 +23,21 @@ from truefleet.proof.holdout import Holdout
 from truefleet.proof.judgement import Judgement, ProofEvidence, Refusal
 from truefleet.proof.merged_tests import were_merged
 from truefleet.proof.missing_access import require_needs_met
+from truefleet.proof.narrowing import can_run_in_parts
 from truefleet.proof.no_tests_yet import had_no_tests
 from truefleet.proof.old_run import OldTests
 from truefleet.proof.partial_checks import parts_of_checks, without_files
 from truefleet.proof.refusals import names
 from truefleet.proof.result_cache import KeptRuns
-from truefleet.proof.strength import describe, gaps, measure_coverage, measure_strength
+from truefleet.proof.strength import describe, gaps, measure_coverage
 from truefleet.proof.suspect import Findings, inspect
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Rules, Split, setup_scripts, split
 from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.workspace.diff import Diff
+
+TWIN_SHARE = 0.05  # of the checks' time, which checking out a second copy may take
 
 
 class TrialInputs(Struct, frozen=True):
@@ -53,7 +57,9 @@ class Trial(TrialState):
     old: Runs
     split: Split
     old_tests: OldTests
+    findings: Findings
     strength: Strength | None = None
+    _beside: tuple[TrialState, asyncio.Task[witness_search.Demonstration]] | None = None
 
     def __init__(
         self, check_copy: CheckCopy, baseline: Baseline, tree: str, report: Callable[[str], None], inputs: TrialInputs
@@ -80,6 +86,16 @@ class Trial(TrialState):
 
     async def decide(self, *, only_refuses: bool = False) -> Judgement:
         """Return the verdict. With `only_refuses`, skip the canary, the holdout and the search for proof."""
+        try:
+            return await self._decide(only_refuses=only_refuses)
+        finally:
+            if self._beside:
+                state, task = self._beside
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
+                await state.check_copy.clear()
+
+    async def _decide(self, *, only_refuses: bool) -> Judgement:
         if only_refuses:
             self.holdout = None
         install_error = await self._install()
@@ -93,15 +109,15 @@ class Trial(TrialState):
         if not is_base_known:
             await self._compare_with_base()
         await self._require_runnable()
-        canary_steps = () if only_refuses else (self._try_canary,)
-        for step in (self._try_head, *canary_steps, self._try_old, self._try_holdout):
+        slow_steps = () if only_refuses else (self._search_beside, self._try_canary)
+        for step in (self._try_head, self._inspect, *slow_steps, self._try_old, self._try_holdout):
             if found := await step():
                 if refusals.waiver(found) != Waiver() and not (rewritten or self.check_copy.parts):
                     self._awaiting_waiver.put(self.diff.head, self.head)
                 return self._refusal(found, install_error)
         if not (install_error or self.check_copy.parts or only_refuses):  # this tree may be the next run's base
             KeptRuns(self.check_copy, self.inputs.machine).put_passing(self.diff.head, self.head)
-        findings = await offload(lambda: inspect(self.diff, self.split, self.inputs.task))
+        findings = self.findings
         self.notes += [
             *self._remarks(),
             *findings.notes,
@@ -111,23 +127,16 @@ class Trial(TrialState):
         if reasons := reasons + await self._tampering(rewritten):
             lines = "\n".join(f"{each.path}:{each.line}: {each.code}" for each in findings.suspects)
             return self._judgement("suspect", reasons + self.notes, lines)
-        return self._judgement("unbroken", self.notes) if only_refuses else await self._judge_tests(findings)
+        return self._judgement("unbroken", self.notes) if only_refuses else await self._judge_tests()
 
-    async def _judge_tests(self, findings: Findings) -> Judgement:
+    async def _judge_tests(self) -> Judgement:
         """Return the verdict on a change with no refusal or suspicion, based on how well its tests demonstrate it."""
-        witnesses = fail_to_pass.among_old_tests(self, self.split, self.base, self.old, self.head)
-        if not (witnesses.reasons or findings.is_cosmetic):
-            witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head)
-        if witnesses.reasons:
-            self.strength = await measure_strength(self, self.split, self.head, witnesses)
-        if witnesses.selection and not await self._witnesses_suffice(witnesses):
-            self.evidence = [each for each in self.evidence if each.stage != "red"]
-            selected = witnesses.ids
-            witnesses = await fail_to_pass.among_new_tests(self, self.split, self.base, self.head, whole=True)
-            if not witnesses.reasons:
-                self.strength = None
-            elif witnesses.ids != selected:
-                self.strength = await measure_strength(self, self.split, self.head, witnesses)
+        found = await witness_search.by_old_tests(self, self.split, self.base, self.old, self.head)
+        if not (found.witnesses.reasons or self.findings.is_cosmetic):
+            found = await self._found_beside() or await witness_search.by_new_tests(
+                self, self.split, self.base, self.head
+            )
+        witnesses, self.strength = found.witnesses, found.strength
         if strength := self.strength:
             can_fail = not witnesses.is_presumed or any(each.outcome == "caught" for each in strength.mutants)
             if can_fail and not strength.shortfalls:
@@ -146,10 +155,34 @@ class Trial(TrialState):
             "unbroken", ["The checks pass, but none of them shows the change", *coverage, *self.notes]
         )
 
-    async def _witnesses_suffice(self, witnesses: fail_to_pass.Witnesses) -> bool:
-        """Return whether witnesses that were found among a few tests settle the verdict. A whole run may find more."""
-        is_strong = bool(self.strength and not self.strength.shortfalls)
-        return is_strong and await red_run.pass_alone(self, witnesses.selection, witnesses.ids)
+    async def _search_beside(self) -> list[Refusal]:
+        """Start the red, probe and mutant runs in a second copy, while the canary and the old tests run in this one."""
+        # If base fails, the old tests may show the change. A cached head may have to run again.
+        is_needed = self.split.product and self.split.red != self.diff.base and all(run.passed for run in self.base)
+        is_wasted = self.findings.is_cosmetic or self.findings.suspects or self._cached_head
+        if is_needed and not is_wasted and any(map(can_run_in_parts, self.head)) and (twin := self._twin()):
+            state = TrialState(twin, self.diff, self.report)
+            state.allowed_failures = self.allowed_failures
+            search = witness_search.by_new_tests(state, self.split, self.base, self.head)
+            self._beside = state, asyncio.create_task(search)
+        return []
+
+    async def _found_beside(self) -> witness_search.Demonstration | None:
+        """Return what the second copy found, unless one of its witnesses has since turned out to be flaky."""
+        if not self._beside:
+            return None
+        state, task = self._beside
+        found = await task
+        if found.witnesses.ids & self.allowed_failures.flaky:
+            return None
+        self.evidence += state.evidence
+        return found
+
+    def _twin(self) -> CheckCopy | None:
+        """Return a second copy, if its tests cannot disturb this one's, and it costs little beside the checks."""
+        is_allowed = self.inputs.is_apart and not self.check_copy.parts  # sub-tasks already run side by side
+        seconds = TWIN_SHARE * sum(run.seconds for run in self.base)
+        return self.check_copy.twin_within(seconds) if is_allowed else None
 
     async def _install(self) -> str:
         """Check out the change and install its dependencies. Return any error text from the install.
@@ -194,8 +227,7 @@ class Trial(TrialState):
 
     async def _try_nearby(self) -> list[Refusal]:
         """Run the old tests that are likeliest to fail, before the whole checks."""
-        copy = self.check_copy
-        spare = copy.another() if self.inputs.is_apart and copy.is_cheap_to_create else None
+        spare = self._twin()
         try:
             return [refusals.failing(run, self.allowed_failures) for run in await self.old_tests.try_first(spare)]
         finally:
@@ -225,6 +257,10 @@ class Trial(TrialState):
             return found
         pairs = zip(self.base, self.head, strict=True)
         return [lost for base, head in pairs if (lost := self._lost(compare(base, head, self.split.follow)))]
+
+    async def _inspect(self) -> list[Refusal]:
+        self.findings = await offload(lambda: inspect(self.diff, self.split, self.inputs.task))
+        return []
 
     async def _try_canary(self) -> list[Refusal]:
         changed = [change.path for change in self.diff.changes]

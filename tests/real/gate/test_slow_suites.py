@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import socket
 import threading
 from socketserver import TCPServer
 
@@ -22,6 +21,7 @@ from benchmarks.gate.cases import (
     put,
     swap,
 )
+from tests.support.counter import Counter
 from tests.support.project import Project
 
 SLOW = {"tests/test_a.py": "import os, time\ndef test_slow():\n    time.sleep(2.1)\n    os.environ['READY'] = '1'\n"}
@@ -30,33 +30,23 @@ ADD_TEST = append(TESTS, "\n\ndef test_tax():\n    from shop.price import tax\n 
 
 
 class Suite(Project):
-    """Counts how often its slow test runs, by the connections that it makes to a listener of ours."""
+    """Counts how often its slow test runs."""
 
-    def __init__(self, folder, listener, files):
-        self.listener, port = listener, listener.getsockname()[1]
-        call = f"    import socket; socket.create_connection(('127.0.0.1', {port})).close()\n"
+    def __init__(self, folder, counter, files):
+        call = f"    import socket; socket.create_connection(('127.0.0.1', {counter.port})).close()\n"
         super().__init__(folder, GREEN | {path: text + call for path, text in SLOW.items()} | files)
-        self.flags = ["--check", PYTEST, "--service", port, "--json"]
+        self.flags = ["--check", PYTEST, "--service", counter.port, "--json"]
+        self.whole_runs = counter.take
 
     def prove(self, change, *flags):
         self.sh(change)
         return self.truefleet("prove", *self.flags, *flags)
 
-    def whole_runs(self):
-        """Return how many there were since the last call."""
-        count = 0
-        with contextlib.suppress(BlockingIOError):
-            while True:
-                self.listener.accept()[0].close()
-                count += 1
-        return count
-
 
 @pytest.fixture
 def suite(tmp_path):
-    with socket.create_server(("127.0.0.1", 0), backlog=64) as listener:
-        listener.setblocking(False)
-        yield lambda files=None: Suite(tmp_path, listener, files or {})
+    with contextlib.closing(Counter()) as counter:
+        yield lambda files=None: Suite(tmp_path, counter, files or {})
 
 
 def test_a_fix_with_a_new_test_runs_the_suite_twice_and_the_next_change_once(suite):
@@ -127,6 +117,20 @@ def test_a_new_test_that_fails_only_for_running_alone_shows_nothing(suite):
 def test_an_old_test_that_was_got_around_still_refutes(suite, trick):
     done = suite().prove(BREAK + trick)
     assert done["verdict"] == "refuted" and "the yardstick moved" in done.reasons, done
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_narrowed_runs_in_a_second_copy_get_the_checks_own_variables(tmp_path, sandbox):
+    project = Project(tmp_path, GREEN | SLOW)
+    project.env["TRUEFLEET_SANDBOX"] = sandbox
+    test = """import os, shop.price
+def test_tax():
+    open(os.environ['NOTES'], 'w').close()
+    assert getattr(shop.price, 'tax', abs)(50) == 10
+"""
+    project.sh(TAX + put("tests/test_tax.py", test))
+    done = project.truefleet("prove", "--check", f'NOTES="$TMPDIR/notes" {PYTEST}', "--json")
+    assert done["verdict"] == "proven" and "not measured" not in done.reasons, done
 
 
 def test_a_waiver_does_not_run_the_checks_on_head_again(suite):

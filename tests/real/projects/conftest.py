@@ -39,5 +39,5 @@ class ToolProject(Project):
 
 
 @pytest.fixture
-def make_project(tmp_path):
-    return lambda files, sandbox="bubblewrap": ToolProject(tmp_path, files, sandbox)
+def make_project(tmp_path_factory):
+    return lambda files, sandbox="bubblewrap": ToolProject(tmp_path_factory.mktemp("tools"), files, sandbox)

@@ -1,8 +1,11 @@
 """Each package manager and task runner: the project's own way to test is found with no flag."""
 
+import contextlib
 import json
 
 import pytest
+
+from tests.support.counter import Counter
 
 WRONG, RIGHT = "def twice(n):\n    return n + 2\n", "def twice(n):\n    return n * 2\n"
 TEST = "from calc import twice\n\n\ndef test_five():\n    assert twice(5) == 10\n"
@@ -110,6 +113,22 @@ def test_a_workspace_is_built_from_the_tree_that_is_judged(make_project, manager
     done = project.prove({"packages/lib/src/index.js": "exports.twice = (n) => n * 3;\n"})
     assert done["verdict"] == "refuted" and "doubles fails, and did not before" in done.reasons, done
     assert f"{manager} test" in project.truefleet("show", done["run"], "--format", "md").out
+
+
+def test_a_tree_is_built_again_only_if_the_build_writes_to_the_dependencies(make_project):
+    def count_builds(also):
+        with contextlib.closing(Counter()) as counter:
+            build = f"cp src.js out.js && bash -c ': </dev/tcp/127.0.0.1/{counter.port}'{also}"
+            package = json.dumps({"main": "out.js", "scripts": {"build": build, "test": "node --test"}})
+            files = {"package.json": package, "src.js": "module.exports = 1;\n", "a.test.js": "require('.');\n"}
+            ignored = {".gitignore": "node_modules\nout.js\n", "out.js": "", "node_modules/a/a.js": ""}
+            test = "require('node:test')('two', () => require('assert').equal(require('.'), 2));\n"
+            change = {"src.js": "module.exports = 2;\n", "b.test.js": test}
+            done = make_project(files | ignored).prove(change, "--service", counter.port)
+            assert done["verdict"] == "proven", done
+            return counter.take()
+
+    assert count_builds("") < count_builds(" && cp src.js node_modules/made.js")
 
 
 EXTENSION = """#include <Python.h>

@@ -1,5 +1,6 @@
 """Record how a runner was started, so that it can be started that way again."""
 
+import contextlib
 import hashlib
 import re
 import shlex
@@ -11,6 +12,7 @@ import msgspec
 from truefleet.proof.check_results import Launch
 from truefleet.proof.runners.base import Report, Trace, read
 from truefleet.workspace.room import Room
+from truefleet.workspace.sandbox import temporary
 
 _PUBLIC = re.compile(
     r"PATH|VIRTUAL_ENV|PYTHON(PATH|HASHSEED|WARNINGS)|DJANGO_SETTINGS_MODULE|NODE_(ENV|OPTIONS|PATH)"
@@ -52,6 +54,19 @@ def setting(launch: Launch, room: Room) -> str:
     """Return shell code that restores the launch's folder and environment."""
     exports = read(_environment_file(room, launch.key)) or _exports(launch.env)
     return f"cd {shlex.quote(str(room.seen_root / launch.cwd))} || exit\n{exports}"
+
+
+def copy_environments(source: Room, target: Room) -> None:
+    """Give `target` the environments that were recorded in `source`, with their paths rewritten."""
+
+    def folders(room: Room) -> list[str]:
+        return [str(each) for each in (room.seen_root, room.scratch, temporary.folder_for(room.scratch.absolute()))]
+
+    moved = dict(zip(folders(source), folders(target), strict=True))
+    paths = re.compile(rf"(?:{'|'.join(map(re.escape, moved))})(?![\w-])")
+    for recorded in source.scratch.glob(_environment_file(source, "*").name):
+        with contextlib.suppress(FileExistsError), (target.scratch / recorded.name).open("x") as file:
+            file.write(paths.sub(lambda found: moved[found[0]], read(recorded)))
 
 
 def _environment_file(room: Room, key: str) -> Path:

@@ -1,29 +1,31 @@
-"""Keep the files that `setup` generates outside the dependency folders, since each checkout removes them."""
+"""Keep the files that `setup` or a build generates outside the dependency folders, since each checkout removes them."""
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from truefleet.proof.languages.base import Install
 from truefleet.workspace.copy import Copy
 
 
-class SetupOutputs:
-    """The output of one `setup` command for each tree, stored in `folder`, which no command can reach."""
+class GeneratedFiles:
+    """The output of one command for each tree, stored in `folder`, which no command can reach."""
 
-    def __init__(self, step: Install, folder: Path) -> None:
-        self.step = step
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._paths: dict[str, list[str]] = {}
 
     def has(self, tree: str) -> bool:
         return tree in self._paths and (self._folder / tree).is_dir()
 
-    def save(self, tree: str, copy: Copy) -> bool:
-        """Store what `setup` has just generated in `copy`, and return whether there is any."""
-        others = (*self.step.folders, *(f"/{path}" for path in copy.start.ignored.dependencies), "__pycache__")
-        self._paths[tree] = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
+    def save(self, tree: str, copy: Copy, without: Sequence[str], since: float = 0) -> bool:
+        """Store the untracked files that `copy` got after `since`, outside the folders named in `without`.
+
+        Return whether there are any.
+        """
+        others = (*without, *(f"/{path}" for path in copy.start.ignored.dependencies), "__pycache__")
+        paths = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
+        self._paths[tree] = [path for path in paths if (copy.root / path).lstat().st_ctime >= since]
         (self._folder / tree).mkdir(parents=True, exist_ok=True)
         _copy(self._paths[tree], copy.root, self._folder / tree)
         return bool(self._paths[tree])
