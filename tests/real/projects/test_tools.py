@@ -78,6 +78,19 @@ def test_python(make_project, tool):
     assert done["verdict"] == "proven" and "verify_calc.py::test_five" in done.reasons, done
 
 
+def test_each_test_is_read_behind_tox_itself(make_project):
+    _, set_up, where = PYTHON["tox"]
+    settings = f"[tox]\nno_package = true\n[testenv]\nset_env = PYTHONPATH = .\ncommands = python -m {OWN}\n"
+    project = make_project(FILES | {"tox.ini": settings})
+    project.env["VIRTUALENV_NO_PERIODIC_UPDATE"] = "1"
+    project.sh(set_up)
+    project.lend_packages(project.sh(where))
+    project.commit()
+    done = project.prove({"calc.py": RIGHT}, "--check", "tox -e py")
+    assert done["verdict"] == "proven" and "verify_calc.py::test_five" in done.reasons, done
+    assert done["strength"]["mutants"] and "No canary" not in done.reasons, done
+
+
 def test_a_linter_counts_only_if_it_passes_on_the_old_code(make_project):
     project = make_project({"calc.py": WRONG, "test_calc.py": TEST, "ruff.toml": 'fix = true\nlint.select = ["F"]\n'})
     done = project.prove({"calc.py": f"import os\n{RIGHT}"})
