@@ -209,6 +209,7 @@ class Trial(TrialState):
         self.rules = replace(
             self.rules,
             test_files=frozenset(test.file for run in self.base for test in run.tests),
+            failing=frozenset(test.file for run in self.base for test in run.failures),
             opened=frozenset(pair for run in self.base for pair in run.opened),
         )
         self.split = await offload(lambda: split(self.diff, self.rules))

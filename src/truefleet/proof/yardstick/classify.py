@@ -38,13 +38,14 @@ class Roles:
         product: Callable[[str], bool],
         test_files: Collection[str],
         opened: Collection[tuple[str, str]],
+        failing: Collection[str],
     ) -> None:
         """Set up the classifier. `test_files` are the files in which the runs found tests."""
         self.files = files
         self.reach = reach
         self.test_files = test_files
         # A file is judged by its use before the change, so that a change cannot make a helper look like product.
-        self.usage = Usage(files, self._is_test, test_files, opened)
+        self.usage = Usage(files, self._is_test, test_files, opened, failing)
         self.new_usage = Usage(
             Files(Diff(files.diff.store, files.diff.head, files.diff.head)), self._is_test, test_files
         )
@@ -53,6 +54,9 @@ class Roles:
         for change in files.diff.changes:
             path = change.path
             role = "product" if product(path) else "test" if yardstick(path) else self._plain(change)
+            is_by_name = role in (None, "test") and not (yardstick(path) or reach.judged_by(path))
+            if is_by_name and self.usage.belongs_to_product(path):
+                role = "product"
             self.roles[path] = role or "test"
             if role is None:
                 doubtful[path] = change
@@ -78,18 +82,12 @@ class Roles:
             data, data_files = [path for path in paths if is_data(usage.files, path)], DataFiles(usage)
             usage.files.lines_with([word for path in data for word in names_of(path)])  # fetch them all in one search
             for path in paths:
-                if data_files.is_test_data(path) if path in data else usage.is_helper(path):
+                if data_files.serves_tests(path) if path in data else usage.is_helper(path):
                     self.roles[path] = "test"
 
     def _is_declared(self, path: str) -> bool:
-        """Tell whether a check runs the file as its subject, or it is one of the project's own top-level papers."""
-        is_paper = "/" not in path and not path_patterns.is_code(path) and path_patterns.describes(path)
-        return (
-            is_paper
-            or path in self.reach.subjects
-            or path in self.reach.goals
-            or bool(path_patterns.MANIFEST.search(path))
-        )
+        """Tell whether a check runs the file as its subject, or it is a manifest."""
+        return path in self.reach.subjects or path in self.reach.goals or bool(path_patterns.MANIFEST.search(path))
 
     def _plain(self, change: Change) -> Role | None:
         """Return the role that a file's name and the checks give it, or None where a search must settle it."""
@@ -183,6 +181,8 @@ class Roles:
             and not path_patterns.is_hidden(user)
         ]
         for path, change in doubtful.items():
+            if change.before and path not in self.usage.test_files and self.usage.is_subject(path):
+                self.roles[path] = "product"
             for word in words[path]:
                 users = (
                     user

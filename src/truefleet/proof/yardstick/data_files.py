@@ -6,13 +6,18 @@ import re
 from collections.abc import Callable, Iterator
 
 from truefleet.core.grammars import language, suffix
+from truefleet.proof.syntax_tree import STRINGS, is_docstring, parse, text, walk
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.import_graph import LANGUAGES
+from truefleet.proof.yardstick.part import Part
 from truefleet.proof.yardstick.shipped import is_shipped
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.proof.yardstick.usage import MAX_TESTS, Usage
 
 MANUAL = re.compile(r"(^|/)(docs?/.*\.(md|rst)$|\.)")
+STARTS_PROCESS = re.compile(r"subprocess|child_process|execa|os\.(system|popen)|runpy|importlib")
+STARTS_PATH = r"(/ ?|, ?|(Path|name|join|[dD]ir\w*)\()"
+PROSE = re.compile(r"\.(md|rst)$")
 ADDS_ROWS = re.compile(r"(?im)^\s*(insert\b[^;]*\bvalues\b|copy\b)")
 
 
@@ -29,7 +34,56 @@ class DataFiles:
         self.files = usage.files
         self._listers = functools.cache(self._find_listers)
 
-    def is_test_data(self, path: str) -> bool:
+    def serves_tests(self, path: str) -> bool:
+        """Tell whether a data file is the tests' own: by its part in their assertions, or else by who opens it."""
+        usage, readers = self.usage, self.usage.seen_users(path)
+        is_paper = "/" not in path and path_patterns.describes(path)
+        naming = self._naming(path) if readers or not is_paper or usage.failing else set()
+        users = {each for each in naming | readers if usage.serves_tests(each)}
+        if users and all(each not in readers and usage.is_standalone(each) for each in naming - users):
+            tests, part = usage.tests_served_by(users), usage.part(path, users)
+            has_failed = any(test in usage.failing for test in tests)
+            if all(map(part.is_handed_to, readers - users)):  # a test may use the product's loader
+                runs_code = any(map(self._runs_code, {*tests, *readers}))
+                if self._holds_expected_values(path, part, has_failed=has_failed):
+                    return True
+                if part.is_checked_alone() and not runs_code:
+                    return False
+                if has_failed and runs_code and readers and not part.own and not PROSE.search(path):
+                    return True
+        return not is_paper and self._only_tests_open(path)
+
+    def _holds_expected_values(self, path: str, part: Part, *, has_failed: bool) -> bool:
+        """Tell whether the product's results are compared with a file.
+
+        Settings and documentation are compared with the product too, so that they follow its changes. They hold
+        expected values only if they give the inputs as well, or if a test that needs them to match already fails.
+        """
+        if not part.holds_expected_values():
+            return False
+        if part.is_table_of_cases() or not (path_patterns.describes(path) or MANUAL.search(path)):
+            return True
+        return has_failed and any(each.kind != "contains" for each in part.own)
+
+    def _naming(self, path: str) -> set[str]:
+        """Return the files whose code has this file's name, outside comments and documentation."""
+        name = posixpath.basename(path)
+        lines = self.files.lines_with([name])
+        found = {user for user, _ in lines if user != path and _can_open(user, self.usage.is_test)}
+        found -= self.usage.readers_of_namesakes(path)
+        return {user for user in found if self._has_in_code(user, name)}
+
+    def _has_in_code(self, path: str, name: str) -> bool:
+        root = parse(path, self.files.before(path) or b"") if language(path) in LANGUAGES else None
+        if not root:
+            return True
+        strings = (node for node in walk(root, STRINGS) if node.type in STRINGS and node.parent)
+        return any(name in text(node) and not is_docstring(node.parent or node) for node in strings)
+
+    def _runs_code(self, path: str) -> bool:
+        return self._loads_code(path) or bool(STARTS_PROCESS.search(self.files.text(path)))
+
+    def _only_tests_open(self, path: str) -> bool:
         """Tell whether tests open a data file, and the product does not.
 
         Whoever names it most exactly opens it: by its name, by a folder above it, or by its ending. A test may hand a
@@ -70,9 +124,7 @@ class DataFiles:
             }
 
         def naming(folder: str) -> set[str]:
-            return users(
-                rf"""["'`/ ]{folder}/(\*|["'`{{$%]|$)|(/ ?|, ?|Path\(|name\(|[dD]ir\w*\()["'`][./]*{folder}["'`]"""
-            )
+            return users(rf"""["'`/ ]{folder}/(\*|["'`{{$%]|$)|{STARTS_PATH}["'`][./]*{folder}["'`]""")
 
         readers = self.usage.seen_users(path)
         by_name = users(rf"(?<![\w-]){re.escape(name)}\b")

@@ -5,13 +5,19 @@ import posixpath
 import re
 
 from truefleet.core.grammars import language
-from truefleet.proof.syntax_tree import parse
+from truefleet.proof.shell import locate
+from truefleet.proof.syntax_tree import encode, parse
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.imports import imports
+from truefleet.proof.yardstick.renames import Ref
 from truefleet.proof.yardstick.tree_reader import Files
 
 LANGUAGES = ("python", "javascript")
 SPECIFIER = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']""")
+COMPUTED_IMPORT = re.compile(r"\bimport\(`(\.[\w./-]*)/\$")
+PASSED_ON = re.compile(r"(?m)^export(\s*\{[^}]*\}\s*from\b)")
+RELATIVE = re.compile(r"""["']\.\.?/""")
+TOP_LEVEL_NAMES = re.compile(r"(?m)^(?:def |class |from \S+ import |(?=\w+ *[:=]))(\w+(?:, *\w+)*)")
 SCRIPT_ENDINGS = ("", ".js", ".ts", ".mjs", ".cjs", ".tsx", ".jsx", "/index.js", "/index.ts")
 MAX_IMPORTERS = 200  # importers to read for one file
 
@@ -23,6 +29,7 @@ class ImportGraph:
         self.files = files
         self.importers = functools.cache(self._importers)
         self.imported_by = functools.cache(self._imported_by)
+        self.origins = functools.cache(self._origins)
 
     def _importers(self, path: str) -> list[str]:
         """Return the files that import `path`."""
@@ -30,7 +37,15 @@ class ImportGraph:
         naming = sorted({user for user, _ in lines if user != path and language(user) == language(path)})
         naming.sort(key=path_patterns.is_test)  # one importer in the product code usually decides, so read those first
         self.files.load(naming := naming[:MAX_IMPORTERS])
-        return [user for user in naming if any(_may_be(path, place) for place in self._places(user))]
+        found = [user for user in naming if any(_may_be(path, place) for place in self._places(user))]
+        return found or self._importers_of_folder(path)
+
+    def _importers_of_folder(self, path: str) -> list[str]:
+        """Return the JavaScript files that import from the folder of `path` by a name that they put together."""
+        folder = posixpath.dirname(path)
+        lines = self.files.lines_with([posixpath.basename(folder)]) if language(path) == "javascript" else []
+        places = ((user, place) for user, line in lines for place in COMPUTED_IMPORT.findall(line))
+        return sorted({user for user, place in places if locate(posixpath.dirname(user), place) == folder} - {path})
 
     def _imported_by(self, path: str) -> list[str]:
         """Return the files of the project that `path` imports."""
@@ -44,14 +59,32 @@ class ImportGraph:
         self.files.load(candidates := {posixpath.normpath(each) for each in candidates if language(each)})
         return sorted(each for each in candidates if each != path and self.files.before(each))
 
-    def origins(self, path: str) -> dict[str, str]:
-        """Return the file that each name which `path` imports comes from, or "" if that is not the project's."""
-        root = parse(path, self.files.before(path) or b"")
-        found = {}
+    def definer(self, path: str, local: str, dotted: str) -> str:
+        """Return the file that defines what `path` calls `dotted`, looking past a file that only passes the name on."""
+        origin, ref = self.origins(path)[local]
+        if not language(origin):
+            return origin
+        names, passed_on = [*ref[-1:], *dotted[len(local) :].split(".")[1:3]], self.origins(origin)
+        if found := next((passed_on[name][0] for name in names if name in passed_on and passed_on[name][0]), ""):
+            return found
+        source = self.files.text(origin)
+        is_absent = bool(names) and not re.search(rf"(?<![/\w]){re.escape(names[-1])}\b", source)
+        behind = self.imported_by(origin) if "export *" in source and is_absent else []
+        return next((each for each in behind if names[-1] in self.files.text(each)), origin)
+
+    def _origins(self, path: str) -> dict[str, tuple[str, Ref]]:
+        """Return where each name that `path` imports comes from: the file, or "" for a library, and its full name."""
+        root = parse(path, encode(PASSED_ON.sub(r"import\1", self.files.text(path))))
+        found: dict[str, tuple[str, Ref]] = {}
         for binding in (each for bindings in (imports(path, root) if root else {}).values() for each in bindings):
             places = ["/".join(parts) or "." for parts in (binding.ref, binding.ref[:-1])]
             files = (each for place in places for each in self.imported_by(path) if _may_be(each, place))
-            found[binding.local] = next(files, "")
+            origin = next(files, "")
+            if binding.local == "*" and origin:
+                names = re.findall(r"\w+", " ".join(TOP_LEVEL_NAMES.findall(self.files.text(origin))))
+                found |= {name: (origin, (*binding.ref[:-1], name)) for name in names}
+            elif origin or not RELATIVE.search(binding.statement):  # otherwise it is data, which a string names
+                found[binding.local] = origin, binding.ref
         return found
 
     def _places(self, path: str) -> set[str]:

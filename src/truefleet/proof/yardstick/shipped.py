@@ -4,6 +4,7 @@ import contextlib
 import json
 import posixpath
 import re
+from collections.abc import Collection
 
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.tree_reader import Files
@@ -42,3 +43,8 @@ def _declared(manifest: str, content: str) -> list[str]:
 def plain(name: str) -> str:
     """Return a name without its case and separators, so that its spellings compare equal."""
     return re.sub(r"[\W_]+", "", name).lower()
+
+
+def subjects_of(tests: Collection[str]) -> set[str]:
+    """Return the names of what these test files are named after."""
+    return {plain(re.sub(r"^test_?|[._-](tests?|spec)$", "", path_patterns.stem(test))) for test in tests}

@@ -32,6 +32,7 @@ class Rules(Struct, frozen=True):
     may_change: tuple[str, ...] = ()
     setup: str = ""  # the user's command that installs the dependencies
     test_files: frozenset[str] = frozenset()  # files in which the base run found tests
+    failing: frozenset[str] = frozenset()  # those of them in which a test failed
     opened: frozenset[tuple[str, str]] = frozenset()  # what was read and loaded in that run, as in `CheckRun`
 
 
@@ -82,7 +83,7 @@ class _Splitter:
         self.owned, self.may_change = matcher(rules.product), matcher(rules.may_change)
         self.reach.judges |= setup_scripts(self.files, rules)
         self.roles = Roles(
-            self.files, self.reach, matcher(rules.yardstick), self.owned, rules.test_files, rules.opened
+            self.files, self.reach, matcher(rules.yardstick), self.owned, rules.test_files, rules.opened, rules.failing
         ).roles
         self.product = [path for path, role in self.roles.items() if role == "product"]
         self.old: dict[str, TreeEntry | None] = {}  # edits to head
