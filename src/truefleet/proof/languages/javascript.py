@@ -51,6 +51,8 @@ _WORKSPACE_FLAGS = {"-ws", "--workspaces", "--workspace", "--recursive", "-r", "
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all")
 _PLACEHOLDER = re.compile(r"\s*(echo [^&;|]*)?(&&|;)?\s*(exit \d|true)?\s*")
 _RUNNER = re.compile(r"\b(jest|vitest|_?mocha|ava|tape?|borp|node\b.* --test)(?![\w.-])")
+_WATCHES = re.compile(r"\b(vitest) (?:dev|watch)\b| --watch(?:All)?(?![=\w-])")
+_NO_CHECK = re.compile(r"\bvitest bench| (-u|--update\S*|--inspect\S*|--ui)(?!\S)")
 _LINTER = re.compile(
     r"\b(eslint|xo|standard|prettier|biome|oxlint|tsd|tstyche|tsc .*--noEmit|audit|flow|\w*lint|check)\b"
 )
@@ -98,8 +100,10 @@ class JavaScript(Language):
         for folder in outermost(package for package in packages if _test_scripts(package)):
             scripts, managers = _scripts(folder), _managers(folder, survey.root)
             name, *others = _test_scripts(folder)
+            steps = list(map(_once, _steps(scripts, name)))
             commands = [_run(manager, name, scripts) for manager in managers]
-            steps = _steps(scripts, name)
+            if _WATCHES.search(scripts[name]):
+                commands = [_exec(managers[0], steps)]
             runs = [step for step in steps if _RUNNER.search(step)]
             unlinted = [step for step in steps if step in runs or not _LINTER.search(step)]
             # Fallback commands, in case the script's linter or its other steps fail on the old code.
@@ -172,10 +176,21 @@ def _scripts(folder: Path) -> dict[str, str]:
 
 
 def _test_scripts(folder: Path) -> list[str]:
-    """Return the names of the scripts that could run the tests once, the likeliest first."""
+    """Return the names of the scripts that could run the tests, the likeliest first.
+
+    If none has a usual name, take those that start a test runner. One that waits for changes is the last resort.
+    """
     scripts = {name: script for name, script in _scripts(folder).items() if not _PLACEHOLDER.fullmatch(script)}
     names = [name for name in _TEST_SCRIPTS if name in scripts]
-    return [name for name in names if not re.search(r"--watch(All)?(?![=\w])|\bvitest (dev|watch)", scripts[name])]
+    if not names:
+        running = (name for name, script in scripts.items() if _RUNNER.search(script) and not _NO_CHECK.search(script))
+        names = sorted(running, key=lambda name: ("test" not in name, len(name)))
+    return [name for name in names if not _WATCHES.search(scripts[name])] or names[:1]
+
+
+def _once(step: str) -> str:
+    """Return a command that ends after one run, for one that may wait for changes."""
+    return _WATCHES.sub(lambda found: "vitest run" if found[1] else "", step)
 
 
 def _steps(scripts: dict[str, str], name: str, depth: int = 0) -> list[str]:
