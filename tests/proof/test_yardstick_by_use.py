@@ -38,6 +38,8 @@ def case(name, path, text, others, opened=()):
 
 
 MEASURING = [
+    case('input-of-an-installed-package', 'data/order.json', '11', python_test("assert fee(json.load(open('data/order.json'))) == 2", 'import json\nfrom installed import fee\n')),
+    case('fixture-of-a-workspace-package', 'fixtures/order.js', 'exports.order = () => 11;\n', node_test('assert.equal(fee(order()), 2);', REQUIRES + "const { fee } = require('calc');\nconst { order } = require('../fixtures/order');\n")),
     case('facade-in-package', 'calc/kit.py', IMPORTS_FEE + 'CASES = [(11, 2)]\n', PUBLISHED | python_test('for n, want in CASES:\n        assert fee(n) == want', 'from calc.kit import fee, CASES\n')),
     case('driver-named-by-test', 'audit/sweep.py', IMPORTS_FEE + 'def mismatches():\n    return [n for n, w in [(11, 2)] if fee(n) != w]\n', PACKAGE | python_test('assert not mismatches()', 'from audit.sweep import mismatches\n', 'tests/test_sweep.py')),
     case('driver-in-package', 'calc/sweep.py', IMPORTS_FEE + 'def agrees(n, want):\n    return fee(n) == want\n', PUBLISHED | python_test('assert agrees(11, 2)', 'from calc.sweep import agrees\n')),

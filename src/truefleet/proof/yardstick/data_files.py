@@ -15,7 +15,6 @@ from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.proof.yardstick.usage import MAX_TESTS, Usage
 
 MANUAL = re.compile(r"(^|/)(docs?/.*\.(md|rst)$|\.)")
-STARTS_PROCESS = re.compile(r"subprocess|child_process|execa|os\.(system|popen)|runpy|importlib")
 STARTS_PATH = r"(/ ?|, ?|(Path|name|join|[dD]ir\w*)\()"
 PROSE = re.compile(r"\.(md|rst)$")
 ADDS_ROWS = re.compile(r"(?im)^\s*(insert\b[^;]*\bvalues\b|copy\b)")
@@ -81,7 +80,7 @@ class DataFiles:
         return any(name in text(node) and not is_docstring(node.parent or node) for node in strings)
 
     def _runs_code(self, path: str) -> bool:
-        return self._loads_code(path) or bool(STARTS_PROCESS.search(self.files.text(path)))
+        return self._loads_code(path) or self.usage.may_run_unknown_code(path)
 
     def _only_tests_open(self, path: str) -> bool:
         """Tell whether tests open a data file, and the product does not.

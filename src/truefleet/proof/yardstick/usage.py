@@ -27,6 +27,8 @@ USES_RUNNER = re.compile(
     r"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()["'](chai|vitest|@jest/globals|node:test)["']"""
 )
 TEST_TITLE = re.compile(r"""def test_?(\w+)|class Test(\w+)|\b(?:it|test|describe)(?:\.\w+)?\(\s*["'`]([^"'`\n]+)""")
+RUNS_CODE = re.compile(r"subprocess|child_process|os\.(system|popen)|runpy|importlib|\bimport\(")
+BASIC_MODULES = {"node", "fs", "path", "assert", "chai", "vitest", "pytest"}  # these and Python's own hold no product
 MAX_TESTS = 20  # tests to read for one file
 
 
@@ -116,7 +118,14 @@ class Usage:
             return False
         loaded = {each for test in tests for each in self.graph.imported_by(test)}
         is_alone = all(each == path or each.endswith("__init__.py") for each in loaded)
+        is_alone &= not any(map(self.may_run_unknown_code, tests))
         return is_alone and Part(path, checked, bool).is_checked_alone() and not self.is_helper(path)
+
+    def may_run_unknown_code(self, path: str) -> bool:
+        """Tell whether a file starts a process or imports a package, either of which may be the product."""
+        packages = {ref[0] for origin, ref in self.graph.origins(path).values() if ref and not origin}
+        is_unknown = not all(map(path_patterns.is_stdlib, packages - BASIC_MODULES))
+        return is_unknown or bool(RUNS_CODE.search(self.files.text(path)))
 
     def rank(self, path: str) -> int:
         """Return how much a file's place says that it is product: 2 if it is shipped, 1 in a Python package, or 0."""
