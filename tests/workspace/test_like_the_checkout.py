@@ -35,6 +35,13 @@ def test_commands_have_the_users_refs_and_identity_but_no_stash_or_dropped_commi
     assert project.truefleet(*ask)["answer"].split() == seen
 
 
+def test_commands_have_the_switches_of_the_users_npmrc_but_not_its_login(project):
+    lines = f"script-shell=/bin/bash\r\n//registry.test/:_authToken={PASSWORD}\r\nkey={PASSWORD}\r\nfund = false\r\n"
+    project.sh(f"printf '{lines}' > ~/.npmrc")
+    answer = project.truefleet("ask", "Look", "--engine", "cmd:cat ~/.npmrc", "--json")["answer"]
+    assert answer.splitlines() == ["script-shell=/bin/bash", "fund = false"]
+
+
 def test_writes_to_dependencies_reach_neither_a_check_nor_a_later_run(project):
     project.write({"node_modules/dep/a": "old", "node_modules/dep/b": "old"})
     spoil = "echo new > node_modules/dep/a && rm node_modules/dep/b && touch node_modules/dep/c"

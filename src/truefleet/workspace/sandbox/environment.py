@@ -63,6 +63,9 @@ def create_home(home: Path, *, is_layered: bool = False) -> None:
     for name, target in toolchains.home_links(is_layered=is_layered).items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).symlink_to(target)
+    for name, content in toolchains.home_files().items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(content)
     (home / ".gitconfig").write_bytes(os.fsencode(_git_settings(Path.home())))
 
 

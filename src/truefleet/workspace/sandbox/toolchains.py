@@ -88,6 +88,9 @@ _SETTINGS = """
     .tool-versions .config/mise/config.toml .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml .config/go/env
     .config/pypoetry/config.toml .m2/settings.xml .m2/toolchains.xml .bundle/config .yarnrc.yml
 """.split()
+# These usually hold a login, so only their switches are shared: settings that are true, false or a program.
+_SWITCH_FILES = (".npmrc", ".config/pnpm/rc")
+_SWITCH = re.compile(rb"(?m)^[a-z-]+ *= *(?:true|false|/[\w/.-]*bin/\w+)(?=\s*$)")
 _LOGIN = re.compile(rb"(?mi)^[^#\n]*((token|passw(or)?d|secret|_auth|ident|_key)\W*[=:>]|://[^/\s]*@|__\w+: *\S+:\w)")
 
 # The folder above a `bin` is made fully readable only if it is clearly an installation: conda, Go, a JDK.
@@ -126,6 +129,13 @@ def variables(*, is_layered: bool) -> dict[str, str]:
 def home_links(*, is_layered: bool) -> dict[str, Path]:
     """Return the links that a private home needs, by their paths in it."""
     return _found().home_links | (_found().written_links if is_layered else {})
+
+
+def home_files() -> dict[str, bytes]:
+    """Return the content of the settings files that a private home needs, by their paths in it."""
+    files = {name: _in_home(name, dict(os.environ)) for name in _SWITCH_FILES}
+    readable = {name: Path(file) for name, file in files.items() if os.path.isfile(file) and os.access(file, os.R_OK)}
+    return {name: b"\n".join([*_SWITCH.findall(file.read_bytes()), b""]) for name, file in readable.items()}
 
 
 def folders() -> list[Path]:
