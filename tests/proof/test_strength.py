@@ -125,6 +125,16 @@ def test_the_result_says_which_lines_are_pinned(project):
     assert marks_of(done) == {11: "run", 12: "not run", 13: "pinned"}
 
 
+def test_witnesses_that_need_their_checks_build_are_measured_without_the_other_tests(tmp_path):
+    project = Project(tmp_path)
+    project.commit({"stats.py": FIXED, ".gitignore": "built.py\n__pycache__\n"})
+    tests = {"test_spread.py": "import built\n" + spread_test("assert spread([1, 4]) == 4")}
+    project.write({"stats.py": FIXED.replace("sum(xs) /", "sum(xs, 0) /") + SPREAD, **tests})
+    done = project.truefleet("prove", "--check", f"touch built.py && {CHECK}", "--json")
+    assert done["verdict"] == "proven"
+    assert marks_of(done) == {2: "not run", 11: "run", 12: "not run", 13: "pinned"}
+
+
 def test_a_refactoring_says_which_lines_the_old_tests_run(tmp_path):
     project = Project(tmp_path)
     project.commit({"stats.py": FIXED})

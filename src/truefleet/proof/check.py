@@ -44,9 +44,14 @@ class _Canary(msgspec.Struct, frozen=True):
 _NO_CANARY = _Canary()
 
 
-async def run_check(command: str, room: Room, timeout: float) -> CheckRun:
-    """Run the user's shell command unchanged. Our hooks reach its test runners through the environment."""
+async def run_check(command: str, room: Room, timeout: float, only: Sequence[TestResult] = ()) -> CheckRun:
+    """Run the user's shell command unchanged. Our hooks reach its test runners through the environment.
+
+    With `only`, the hooks that can select tests leave out all others.
+    """
     with _reports_folder(room) as folder:
+        if only:
+            _select(only, room, folder)
         with runner_hooks.pytest_fallback(room, command, folder / FALLBACK) as fallback:
             argv = [
                 "bash" if shutil.which("bash") else "sh",
@@ -213,16 +218,21 @@ async def _run_selected(
 ) -> tuple[list[Report], str | None]:
     """Run only `tests`. Return the reports, and the output if the command failed."""
     runner, start = RUNNERS[start.runner], launch.moved_to(start, room)
+    with _reports_folder(room) as folder:
+        argv = runner.narrow(start, _select(tests, room, folder, planted), room.root, planted.token)
+        done, trace = await _run(launch.setting(start, room), argv, room, folder, timeout)
+        return await runner.reports(trace), trim(trace.output, OUTPUT_LIMIT) if done.code or done.timed_out else None
+
+
+def _select(tests: Sequence[TestResult], room: Room, folder: Path, planted: _Canary = _NO_CANARY) -> list[TestResult]:
+    """Tell the hooks which tests to run, and return them with the ids that their runner knows."""
     tests = [msgspec.structs.replace(test, id=re.sub(r" #\d+$", "", test.id)) for test in tests]
     paths = {file: str(room.as_seen(room.root / file)) for file in {test.file for test in tests}}
     chosen = [{"id": test.id, "file": paths[test.file]} for test in tests]
     files, to_load = ([str(room.as_seen(path)) for path in each] for each in (planted.files, planted.to_load))
     select = {"tests": chosen, "canary": planted.token, "planted": files, "to_load": to_load}
-    with _reports_folder(room) as folder:
-        (folder / "select.json").write_bytes(msgspec.json.encode(select))
-        argv = runner.narrow(start, tests, room.root, planted.token)
-        done, trace = await _run(launch.setting(start, room), argv, room, folder, timeout)
-        return await runner.reports(trace), trim(trace.output, OUTPUT_LIMIT) if done.code or done.timed_out else None
+    (folder / "select.json").write_bytes(msgspec.json.encode(select))
+    return tests
 
 
 async def _run(setting: str, argv: list[str], room: Room, folder: Path, timeout: float) -> tuple[Exit, Trace]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from truefleet.proof.check import run_check
 from truefleet.proof.check_results import CheckRun, TestResult
 from truefleet.proof.compare import is_whole_file
 from truefleet.proof.trial_state import Runs, TrialState
@@ -19,6 +20,7 @@ class RewrittenRuns:
         self.ids = set(ids)
         self.runs = [run for run in head if any(test.id in self.ids for test in run.tests)]
         self._selected: frozenset[str] | None = None  # the tests to run, or None if each check runs in full
+        self._needs_check = False  # whether the selected tests run within their check, which prepares for them
         self.seconds = 0.0  # duration of the latest run
         self.folder = state.check_copy.room.scratch / "marks"  # where probes leave their files
         self._rebuilds = False
@@ -28,21 +30,23 @@ class RewrittenRuns:
     async def find_passing(self, sources: Mapping[str, bytes]) -> bool:
         """Run the tests on a fresh checkout, and keep those that pass. Return whether most of them do.
 
-        A test may need earlier tests or a build step. Then its whole file is run, or else the whole check, now and in
-        later runs.
+        A test may need earlier tests, or a step of its check such as a build. So its whole file is tried next, then
+        the check with only these tests, and then the whole check. Later runs go the same way.
         """
         tests = [test for run in self.runs for test in run.tests]
         files = {test.file for test in tests if test.id in self.ids}
         parts = [frozenset(self.ids), frozenset(test.id for test in tests if test.file in files)]
-        for selected in dict.fromkeys([*parts, None] if all(run.launches for run in self.runs) else [None]):
-            self._selected = selected
+        can_select = all(run.launches for run in self.runs)
+        ways = [(parts[0], False), (parts[1], False), (parts[0], True)] if can_select else []
+        for selected, needs_check in dict.fromkeys([*ways, (None, True)]):
+            self._selected, self._needs_check = selected, needs_check
             await self.state.check_copy.check_out(self.state.diff.head)
             results = await self.run(sources)
             if self.state.check_copy.builds and not (self.marks or self._rebuilds):
                 self._rebuilds = True  # no probe was reached, so the tests may be running build output
                 results = await self.run(sources)
             passed = {test.id for test in results if test.outcome == "passed"} & self.ids
-            self.state.passed_alone |= passed if selected == parts[0] else set()
+            self.state.passed_alone |= passed if selected == parts[0] and not needs_check else set()
             if 2 * len(passed) > len(self.ids):
                 self._selected = selected and selected - (self.ids - passed)
                 self.ids, self._fails_without_mutant = passed, bool(self._error)
@@ -64,15 +68,10 @@ class RewrittenRuns:
         discard(self.folder)
         self.folder.mkdir(parents=True)
         originals = {path: self._replace(path, self._padded(path, source)) for path, source in sources.items()}
-        done: list[CheckRun] = []
         try:
             if self._rebuilds:
                 await self.state.check_copy.build()
-            for run in self.runs:
-                if self._selected:
-                    done.append(await self.state.rerun(run, self._selected))
-                else:
-                    done += await self.state.check_copy.run([run.command])
+            done = [await self._run_check(run) for run in self.runs]
         finally:
             for path, original in originals.items():
                 self._replace(path, original)
@@ -80,6 +79,15 @@ class RewrittenRuns:
         failed = [run for run in done if not (run.passed or run.timed_out)]
         self._error = "".join(run.output for run in failed if all(map(is_whole_file, run.failures)))
         return [test for run in done for test in run.tests]
+
+    async def _run_check(self, run: CheckRun) -> CheckRun:
+        copy = self.state.check_copy
+        if not self._selected:
+            return (await copy.run([run.command]))[0]
+        if not self._needs_check:
+            return await self.state.rerun(run, self._selected)
+        tests = [test for test in run.tests if test.id in self._selected]
+        return await run_check(run.command, copy.room, copy.timeout, tests)
 
     @property
     def late_error(self) -> str:
