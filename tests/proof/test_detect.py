@@ -134,6 +134,8 @@ OWN = f"{PYTEST} -c conf/pytest.ini"
         ({"pyproject.toml": "[tool.poe.tasks]\ntest = {cmd = 'pytest -c conf/pytest.ini'}"}, OWN),
         ({"Makefile": "test:\n\tuv sync\n\t@uv run pytest -c conf/pytest.ini $(ARGS)\n"}, OWN),
         ({"Makefile": "all = test\n$(all):\n\tpytest\n"}, "make test"),
+        (workflow("python -m tests") | {"tests/__main__.py": ""}, "python -m tests"),
+        (workflow("python -m app.tests") | {"app/tests.py": ""}, "python -m app.tests"),
         (workflow("python runtests.py") | {"runtests.py": ""}, "python runtests.py"),
         ({".github/workflows/ci.yml": "on: [", "tox.ini": "commands", "noxfile.py": "def"}, PYTEST),
     ],

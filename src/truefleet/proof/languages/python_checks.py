@@ -116,6 +116,10 @@ def _test_arguments(call: Call) -> list[str]:
         return ["-m", "pytest", "-q", *shlex.split(_REPORTING.sub("", f" {shlex.join(words[2:])}"))]
     if words[:2] == ["-m", "unittest"] or words[:3] == ["-m", "django", "test"]:
         return words
+    if words[:1] == ["-m"] and len(words) > 1:  # a module of the project's own, as in `python -m tests`
+        module = call.folder.joinpath(*words[1].split("."))
+        exists = module.with_suffix(".py").is_file() or (module / "__main__.py").is_file()
+        return words if exists and _TEST_SCRIPT.fullmatch(f"{module.name}.py") else []
     is_script = words and (_TEST_SCRIPT.fullmatch(words[0]) or (words[0].endswith("manage.py") and "test" in words))
     return words if is_script and (call.folder / words[0]).is_file() else []
 
