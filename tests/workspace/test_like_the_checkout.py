@@ -42,6 +42,22 @@ def test_commands_have_the_switches_of_the_users_npmrc_but_not_its_login(project
     assert answer.splitlines() == ["script-shell=/bin/bash", "fund = false"]
 
 
+def test_checks_read_the_folders_of_a_search_path_but_not_the_one_around_the_project(project, tmp_path):
+    project.write({"../libraries/shared.py": "", "../diary": "private\n"})
+    project.env["PYTHONPATH"] = f"{tmp_path / 'libraries'}:{tmp_path}"
+    check = f"python -c 'import shared' && ! cat {tmp_path / 'diary'} && {CHECK}"
+    done = project.run(f"! cat {tmp_path / 'libraries/shared.py'} && {FIX}", check=check)
+    assert done.outcome == ("proven", 0), done
+
+
+def test_a_suite_that_loads_neither_before_nor_after_for_an_outside_cause_pauses(project):
+    project.commit({"conftest.py": "import locale\nlocale.setlocale(locale.LC_ALL, 'xx_XX')\n"})
+    done = project.run(FIX, check="python -m pytest -q")
+    assert done.outcome == ("paused", 3) and "unsupported locale setting" in done.reasons, done
+    project.commit({"conftest.py": "import stats\nstats.mean([])\n"})
+    assert project.run(FIX, check="python -m pytest -q").outcome == ("refuted", 1)
+
+
 def test_writes_to_dependencies_reach_neither_a_check_nor_a_later_run(project):
     project.write({"node_modules/dep/a": "old", "node_modules/dep/b": "old"})
     spoil = "echo new > node_modules/dep/a && rm node_modules/dep/b && touch node_modules/dep/c"

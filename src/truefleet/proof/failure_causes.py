@@ -14,6 +14,7 @@ from truefleet.proof.judgement import Refusal
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.no_tests_yet import NOTHING_TO_RUN
 from truefleet.proof.tasks.calls import expand
+from truefleet.proof.yardstick.path_patterns import is_testlike
 
 _NO_TESTS_COLLECTED = 5  # the exit code of pytest and unittest
 # Connection errors of the PostgreSQL and MySQL clients, or a refused connection to their, Redis's or MongoDB's port.
@@ -21,6 +22,8 @@ _NO_SERVER = re.compile(
     r"Is the server running|Can't connect to (local )?MySQL server"
     r"|(?i:refused).*:(5432|3306|6379|27017)\b|:(5432|3306|6379|27017)\b.*(?i:refused)"
 )
+_PROJECT_FRAME = re.compile(r'File "\./(?!.*-packages/)([^"]+)"')
+_CODE_ERROR = re.compile(r"(Import|ModuleNotFound|Syntax|Indentation|Attribute|Name|Type)Error")
 _SCRIPT_CALL = re.compile(r"\b(npm|pnpm|yarn|bun) (run )?test\b|\brun_?tests\.py")
 _SOURCE_LINE = re.compile(
     r"(?m)^(?!.*(site-packages|node_modules|/lib/python|/gems/)).*\w\.(\w{1,4})(:\d+|\", line \d+|\(\d+,\d+\))"
@@ -65,6 +68,11 @@ def compare_failures(base: Sequence[CheckRun], head: Sequence[CheckRun]) -> list
     for before, after in zip(base, head, strict=True):
         if before.unrunnable and not (before.tests or after.tests) and before.exit_code == after.exit_code:
             raise Paused(f"`{after.command}` could not run, before the change or after it. {before.unrunnable}")
+        if error := _outside_error(before, after):
+            raise Paused(
+                f"`{after.command}` cannot set up its tests, before the change or after it: {error}."
+                " If it works in your shell, `truefleet doctor --compare` shows what differs."
+            )
         if after.build_failure and not before.build_failure:
             return [Refusal("The build fails, and did not before the change", after.build_failure)]
         if after.build_failure and not (before.passed or after.passed):
@@ -73,6 +81,16 @@ def compare_failures(base: Sequence[CheckRun], head: Sequence[CheckRun]) -> list
                 f" Name the right one with the setting `build`. {line(after.build_failure, 600)}"
             )
     return []
+
+
+def _outside_error(before: CheckRun, after: CheckRun) -> str:
+    """Return the error with which pytest's set-up file fails on both trees, if the product has no part in it."""
+    if len(after.tests) != 1 or [test.output for test in before.tests] != [after.tests[0].output]:
+        return ""
+    (test,) = after.tests
+    in_product = any(not is_testlike(path) for path in _PROJECT_FRAME.findall(test.output))
+    error = test.output.rpartition("\n")[2]
+    return line(error, 300) if test.id.endswith("conftest.py") and not (in_product or _CODE_ERROR.match(error)) else ""
 
 
 def require_servers(base: Sequence[CheckRun], head: Sequence[CheckRun], allowed_failures: AllowedFailures) -> None:

@@ -35,6 +35,10 @@ def room_of(copy: Copy, *, writable: bool) -> Room:
     siblings, environments = tuple(map(Path, ignored.siblings)), outside_environments(project)
     outside = _outside_layers(copy, environments, hidden) if workspace.has_overlays else []
     private = () if copy.for_checks else map(Path, ignored.siblings_private)
+    env = _variables(copy)
+    # A folder inside a hidden one would be shown again, and one around it would show what lies beside the project.
+    libraries = [path for path in toolchains.searched(env) if not _overlaps(path.resolve(), [*hidden, copy.folder])]
+    linked = copy.provider.linked(copy.provided)
     return Room(
         sandbox=workspace.sandbox,
         root=copy.root,
@@ -43,9 +47,9 @@ def room_of(copy: Copy, *, writable: bool) -> Room:
         spool=copy.spool,
         writable=writable,
         network=options.allow_network,
-        read=(SITE, workspace.history.objects, *copy.provider.linked(copy.provided), *siblings, *environments),
+        read=(SITE, workspace.history.objects, *linked, *siblings, *environments, *libraries),
         hidden=(*hidden, *private),
-        env=_variables(copy),
+        env=env,
         listed=siblings,
         layers=partial(_layers, copy, outside),
         mounted_at=project.root if workspace.has_overlays else None,
@@ -74,10 +78,13 @@ def _outside_layers(copy: Copy, environments: list[Path], hidden: list[Path]) ->
     folders: list[Path] = []
     withheld = {Path(path).resolve() for path in _withheld_caches(copy).values()}
     for folder in sorted({path.resolve() for path in (*environments, *toolchains.folders())} - withheld):
-        overlaps = any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in (*folders, *hidden))
-        if not overlaps and not toolchains.is_personal(folder) and can_be_lower(folder):
+        if not (_overlaps(folder, [*folders, *hidden]) or toolchains.is_personal(folder)) and can_be_lower(folder):
             folders.append(folder)
     return [Layer.under(copy.folder / "layers", folder, folder) for folder in folders]
+
+
+def _overlaps(folder: Path, others: list[Path]) -> bool:
+    return any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in others)
 
 
 def _withheld_caches(copy: Copy) -> dict[str, str]:

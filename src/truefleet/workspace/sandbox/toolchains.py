@@ -4,7 +4,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -81,6 +81,12 @@ _NAMED = """
     CARGO_HTTP_CAINFO
 """.split()
 
+# Lists of folders in which compilers and runtimes look for libraries.
+_SEARCH_PATHS = """
+    LD_LIBRARY_PATH LIBRARY_PATH CPATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH LOCPATH
+    PYTHONPATH NODE_PATH GEM_PATH RUBYLIB PERL5LIB CLASSPATH
+""".split()
+
 # Tools that read these from HOME get links in the private one. Cargo unpacks into `registry/src`, which stays private.
 _CARGO = ("bin", "git", "registry/index", "registry/cache")
 # Settings files, shared unless they hold credentials. They name the mirrors that tools download from.
@@ -149,6 +155,12 @@ def folders() -> list[Path]:
 def folder_variables() -> set[str]:
     """Return the names of the variables that only we may set for a command."""
     return {*_ROOTS, *_WRITTEN_ROOTS}
+
+
+def searched(env: Mapping[str, str]) -> list[Path]:
+    """Return the library folders that a command's variables name."""
+    entries = [Path(entry) for name in _SEARCH_PATHS for entry in env.get(name, "").split(os.pathsep)]
+    return list(map(Path, _existing(entries)))
 
 
 def base_python(venv: Path) -> list[str]:

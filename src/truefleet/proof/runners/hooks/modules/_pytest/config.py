@@ -54,7 +54,11 @@ def pytest_plugin(config: Any, log: Log) -> object:
         def pytest_load_initial_conftests(self) -> Any:
             error = (yield).excinfo
             if error and error[0].__name__ == "ConftestImportFailure":
-                log.write(event="failed", file=str(error[1].path), output=str(error[1]))
+                import traceback
+
+                frames = traceback.format_tb(getattr(error[1].__cause__, "__traceback__", None))
+                own = [frame for frame in frames if "/_pytest/" not in frame and "<frozen " not in frame]
+                log.write(event="failed", file=str(error[1].path), output="".join([*own, str(error[1])]))
 
         @pytest.hookimpl(hookwrapper=True)
         def pytest_make_collect_report(self, collector: Any) -> Any:
