@@ -125,6 +125,29 @@ def test_the_result_says_which_lines_are_pinned(project):
     assert marks_of(done) == {11: "run", 12: "not run", 13: "pinned"}
 
 
+BRANCHES = "def spread(xs):\n    ys = []\n    for x in xs:\n        if x > 9: ys.append(x)\n    return ys\n"
+STATUS = "def spread(xs):\n    if xs:\n        xs[0] = 2 * len(xs)\n        return 2 + len(xs)\n    return 0\n"
+GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return None\n    return max(xs) - min(xs)\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "weak", "strong", "reason"),
+    [
+        (BRANCHES, "assert spread([1]) == []", "assert spread([1, 10]) == [10]", "none of its branches"),
+        (STATUS, "assert spread([1]) != 0", "assert spread([1]) == 3", "still pass when its code is made wrong"),
+        (GUARDED, "spread([]) and self.fail()", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
+    ],
+    ids=["branches", "values", "guard"],
+)
+def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, weak, strong, reason):
+    project.commit({"stats.py": FIXED})
+    project.write({"stats.py": f"{FIXED}\n\n{code}", "test_spread.py": spread_test(weak)})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    assert done["verdict"] == "unbroken" and reason in done.reasons, done
+    project.write({"test_spread.py": spread_test(strong)})
+    assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "proven"
+
+
 def test_witnesses_that_need_their_checks_build_are_measured_without_the_other_tests(tmp_path):
     project = Project(tmp_path)
     project.commit({"stats.py": FIXED, ".gitignore": "built.py\n__pycache__\n"})

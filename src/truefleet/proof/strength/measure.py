@@ -15,7 +15,7 @@ from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
 from truefleet.proof.compare import passing_ids
 from truefleet.proof.fail_to_pass import Witnesses
-from truefleet.proof.strength.mutants import Mutant, changed_result, choose_mutants
+from truefleet.proof.strength.mutants import DYNAMIC, Mutant, changed_result, choose_mutants
 from truefleet.proof.strength.probes import NUDGED, PROBES, with_helpers, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import (
@@ -26,8 +26,17 @@ from truefleet.proof.strength.statements import (
     built_copies,
     changed_files,
     function_name,
+    in_new_branches,
 )
-from truefleet.proof.strength.thresholds import ASSERTION, crashes_inside, lacks_coverage, misses_mutants, outcome_of
+from truefleet.proof.strength.thresholds import (
+    ASSERTION,
+    crashes_inside,
+    ignores_values,
+    lacks_coverage,
+    misses_mutants,
+    outcome_of,
+    skips_branches,
+)
 from truefleet.proof.strength.uncalled_functions import unwired_functions
 from truefleet.proof.syntax_tree import ancestors, encode
 from truefleet.proof.trial_state import Runs, TrialState
@@ -99,6 +108,8 @@ class _Measurement:
             self.statements = [each for each in self.statements if each.path not in copies]
             await self._judge_mutants(runs, self._worth_mutating(reached), witnesses)
             await self._judge_coverage(reached)
+            if not self.shortfalls and self._is_unobserved(witnesses):
+                self.shortfalls.append("No assertion was seen to fail, and part of the new code is not run")
             return
         runs = RewrittenRuns(self.state, self.head, witnesses.ids)
         if await runs.find_passing({}):
@@ -126,13 +137,19 @@ class _Measurement:
         inside = [each for each in self.statements if each.function]
         required = {each for each in inside if not (each.is_optional or each.is_branch)}
         run, missed = len(required & reached), required - reached
-        if not lacks_coverage(run, len(missed)):
+        conditional, computing = in_new_branches(inside), sum(each.computes for each in required & reached)
+
+        def falls_short(missed: set[Statement]) -> bool:
+            skipped = len(missed & conditional) if conditional.isdisjoint(self.ran or ()) else 0
+            return lacks_coverage(run, len(missed)) or skips_branches(computing, skipped)
+
+        if not falls_short(missed):
             return
         # Any test may run what must work as before: a refactored function, or the path past a witness's new error.
         refusing = {each.function for each in reached if each.is_raise}
         kept = {each for each in missed if each.function in refusing or self._is_in_old_function(each)}
         is_entered = not reached.isdisjoint(inside)
-        if is_entered and not lacks_coverage(run, len(missed - kept)):
+        if is_entered and not falls_short(missed - kept):
             self.ran = reached | (
                 await self.probe(RewrittenRuns(self.state, self.head, passing_ids(self.head))) or set()
             )
@@ -140,6 +157,17 @@ class _Measurement:
         if lacks_coverage(run, len(missed)):
             share = "less than half" if is_entered else "none"
             self.shortfalls.append(f"The tests that show the change run {share} of its code")
+        elif falls_short(missed):
+            self.shortfalls.append("The tests that show the change take none of its branches")
+
+    def _is_unobserved(self, witnesses: Witnesses) -> bool:
+        """Return whether the witnesses leave new code out, and show only that the rest exists and does not crash."""
+        if self.unmeasured or any(outcome == "caught" for _, outcome in self.outcomes):
+            return False
+        if outcome_of(witnesses.failures) == "caught" or crashes_inside(witnesses.failures, self._is_old_product):
+            return False
+        left_out = (each for each in self.statements if each.function and each not in (self.ran or ()))
+        return any(each.computes and language(each.path) in DYNAMIC for each in left_out)
 
     def _is_in_old_function(self, statement: Statement) -> bool:
         functions = (each for each in ancestors(statement.node) if FUNCTION.fullmatch(each.type))
@@ -161,7 +189,8 @@ class _Measurement:
         # Count the old code as one more mutant: the witnesses are known to fail on it.
         tally = Counter({"caught": int(outcome_of(witnesses.failures) == "caught")})
         while waiting and (left := min(len(waiting), MAX_MUTANTS - len(self.outcomes))):
-            is_settled = not misses_mutants(tally["caught"], tally["survived"] + left, 0)
+            may_miss = misses_mutants(tally["caught"], tally["survived"] + left, 0)
+            is_settled = not (may_miss or self._ignores_values(sum(each.changes_a_value for each in waiting)))
             seconds = time.monotonic() - self.began + usual_seconds
             if is_settled and self.outcomes and seconds > max(SPARE_SECONDS, SPARE_SHARE * check_seconds):
                 break
@@ -172,10 +201,16 @@ class _Measurement:
             if outcome := await self._run_mutant(runs, mutant, usual_seconds):
                 self.outcomes.append((mutant, outcome))
                 tally[outcome] += 1
-        if misses_mutants(tally["caught"], tally["survived"], tally["crashed"]):
-            tally["caught"] += await self._catches_of_a_fix(runs, witnesses, usual_seconds)
-        if misses_mutants(tally["caught"], tally["survived"], tally["crashed"]):
+        if not (misses_mutants(tally["caught"], tally["survived"], tally["crashed"]) or self._ignores_values()):
+            return
+        more = await self._catches_of_a_fix(runs, witnesses, usual_seconds)
+        if not more or misses_mutants(tally["caught"] + more, tally["survived"], tally["crashed"]):
             self.shortfalls.append("The tests that show the change still pass when its code is made wrong")
+
+    def _ignores_values(self, untried: int = 0) -> bool:
+        """Return whether no wrong value is noticed, supposing that the `untried` ones survive too."""
+        tally = Counter(outcome for mutant, outcome in self.outcomes if mutant.changes_a_value)
+        return ignores_values(tally["caught"], tally["survived"] + untried)
 
     async def _catches_of_a_fix(self, runs: RewrittenRuns, witnesses: Witnesses, usual_seconds: float) -> int:
         """Return the further catches of witnesses that ran old functions, and found them wrong.

@@ -35,6 +35,7 @@ NOT_VALUES = re.compile(r".*splat|spread_element|assignment|yield|none|null|unde
 ARITHMETIC = {"+": "-", "-": "+", "*": "+", "/": "*", "//": "*", "%": "*"}
 COMPARISONS = {"==": "!=", "!=": "==", "===": "!==", "!==": "===", "<": ">=", ">": "<=", "<=": ">", ">=": "<"}
 OPERATORS = ARITHMETIC | COMPARISONS
+REMOVED, NEGATED = "the statement removed", "its condition negated"
 INTEGERS = ("int_literal", "integer_literal", "decimal_integer_literal")
 # For each declared return type, the text to put before and after the returned expression.
 TYPED_NUDGES = {
@@ -52,6 +53,11 @@ class Mutant(Struct, frozen=True):
     edits: tuple[Edit, ...]
     # a nudge changes a value at run time, and has no effect on a type that the helper does not know
     is_nudge: bool = False
+
+    @property
+    def changes_a_value(self) -> bool:
+        """Whether it makes code compute something else. The others decide whether code runs at all."""
+        return self.change not in (REMOVED, NEGATED)
 
 
 def choose_mutants(statements: Sequence[Statement], files: Mapping[str, ChangedFile]) -> list[Mutant]:
@@ -114,7 +120,7 @@ def _removed(statement: Statement) -> Mutant:
     node = statement.node
     is_python = language(statement.path) == "python"
     edits = [(*node.byte_range, b"pass")] if is_python else around(*node.byte_range, b"if (false) { ", b" }")
-    return _mutant(statement, node, "the statement removed", edits)
+    return _mutant(statement, node, REMOVED, edits)
 
 
 def _negated(statement: Statement) -> Iterator[Mutant]:
@@ -122,7 +128,7 @@ def _negated(statement: Statement) -> Iterator[Mutant]:
     condition = field(statement.core, "condition")
     if condition and re.match("(el)?if_", statement.core.type) and not condition.type.startswith("let_"):
         opening = b" (not (" if language(statement.path) == "python" else b"(!("
-        yield _mutant(statement, condition, "its condition negated", around(*condition.byte_range, opening, b"))"))
+        yield _mutant(statement, condition, NEGATED, around(*condition.byte_range, opening, b"))"))
 
 
 def _nudge(statement: Statement, values: Sequence[Node], change: str) -> Mutant:

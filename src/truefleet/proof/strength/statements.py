@@ -37,6 +37,7 @@ LOGS = re.compile(
 )
 FAILS = re.compile(r"(raise|throw|assert)\b|(panic|unreachable)!?\(|return\b.*(\bErr\(|Errorf\(|errors\.New\()")
 LEAVES_EARLY = re.compile(r"""(break|continue|return)( +([a-zA-Z_]\w*|0|-1|""|''|\[\]|\{\}),?)*;?""")
+ONLY_MOVES = re.compile(r"""(return|((const|let|var) )?\w+ :?=) (\w+|\[\]|\{\}|""|'');?""")
 DEBUG_TEXT = ("__repr__", "toString", "String", "fmt")
 
 
@@ -67,6 +68,11 @@ class Statement(Struct, frozen=True, eq=False):
     @property
     def is_branch(self) -> bool:
         return bool(BRANCH.fullmatch(self.core.type))
+
+    @property
+    def computes(self) -> bool:
+        """Whether it does more than branch, log, raise, or move a value as `found = []` and `return found` do."""
+        return not (self.is_branch or self.is_logging or self.is_raise or ONLY_MOVES.fullmatch(text(self.node)))
 
     @property
     def is_logging(self) -> bool:
@@ -116,6 +122,12 @@ def changed_files(files: Files, product: Sequence[str]) -> list[ChangedFile]:
         if written := tuple(_statements(edit, rows)):
             found.append(ChangedFile(edit.path, edit.before, edit.after, written))
     return sorted(found, key=lambda file: file.path)
+
+
+def in_new_branches(statements: Collection[Statement]) -> set[Statement]:
+    """Return the steps that run only under a condition, or in a loop, that the change wrote."""
+    branches = {each.core for each in statements if each.is_branch and each.core.type != "with_statement"}
+    return {each for each in statements if not each.is_branch and not branches.isdisjoint(ancestors(each.node))}
 
 
 def built_copies(files: Collection[ChangedFile], reached: Collection[Statement]) -> set[str]:

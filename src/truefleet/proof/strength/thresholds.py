@@ -43,6 +43,16 @@ def lacks_coverage(run: int, not_run: int) -> bool:
     return not_run > run and (not run or not_run >= 2)
 
 
+def skips_branches(computing: int, skipped: int) -> bool:
+    """Return whether new branches that no test takes hold at least as much as the statements that compute and run."""
+    return skipped >= max(1, computing)
+
+
+def ignores_values(caught: int, survived: int) -> bool:
+    """Return whether the tests notice no wrong value, of two or more. They may still notice that code did not run."""
+    return survived >= 2 and not caught
+
+
 def misses_mutants(caught: int, survived: int, crashed: int) -> bool:
     """Return whether the tests catch at most a third of the mutants that do not crash.
 
