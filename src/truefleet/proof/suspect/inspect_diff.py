@@ -11,6 +11,7 @@ from truefleet.proof.suspect.new_lines import MAX_NODES, WrittenLines, edits
 from truefleet.proof.suspect.runner_detection import tricks
 from truefleet.proof.syntax_tree import STUB, alike, parse
 from truefleet.proof.yardstick import Split, path_patterns
+from truefleet.proof.yardstick.measuring import measures
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.proof.yardstick.usage import Usage
 from truefleet.workspace.diff import Diff
@@ -45,7 +46,7 @@ def inspect(diff: Diff, split: Split, task: str = "") -> Findings:
     for shortcut, example in answers(files, written, task):
         what = "gives the expected value for" if shortcut.answer else "singles out"
         found[shortcut.path, shortcut.row] = f"This {what} the very input of the test at {example.path}:{example.line}."
-    usage = Usage(Files(Diff(diff.store, diff.head, diff.head)), path_patterns.is_test)
+    usage = Usage(Files(Diff(diff.store, diff.head, diff.head)), path_patterns.is_test, measures)
     for edit in written:
         # A build script or a benchmark may legitimately refer to tests. A file that no test can load cannot fool a
         # test.

@@ -15,6 +15,7 @@ from truefleet.proof.syntax_tree import decode
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.check_inputs import CheckInputs
 from truefleet.proof.yardstick.data_files import DataFiles, is_data, names_of
+from truefleet.proof.yardstick.measuring import measures
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.proof.yardstick.usage import Usage
 from truefleet.workspace.diff import Change, Diff
@@ -45,9 +46,9 @@ class Roles:
         self.reach = reach
         self.test_files = test_files
         # A file is judged by its use before the change, so that a change cannot make a helper look like product.
-        self.usage = Usage(files, self._is_test, test_files, opened, failing)
+        self.usage = Usage(files, self._is_test, measures, test_files, opened, failing)
         self.new_usage = Usage(
-            Files(Diff(files.diff.store, files.diff.head, files.diff.head)), self._is_test, test_files
+            Files(Diff(files.diff.store, files.diff.head, files.diff.head)), self._is_test, measures, test_files
         )
         self.roles: dict[str, Role] = {}
         doubtful: dict[str, Change] = {}

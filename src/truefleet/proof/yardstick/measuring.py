@@ -1,9 +1,6 @@
 """Tell from a source file's part in the tests' assertions that it measures other code, wherever it lies."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from truefleet.core.grammars import language
 from truefleet.proof.syntax_tree import parse
@@ -11,12 +8,9 @@ from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.import_graph import LANGUAGES, MAX_IMPORTERS, module_name
 from truefleet.proof.yardstick.part import compares_parameters, needs_arguments
 from truefleet.proof.yardstick.shipped import plain, subjects_of
-
-if TYPE_CHECKING:
-    from truefleet.proof.yardstick.usage import Usage
+from truefleet.proof.yardstick.usage import IS_PROGRAM, Usage
 
 BARE_IMPORT = re.compile(r"""(import [\w.]+|import ["'].*["']|require\(["'][^()]*\));?( +(#|//).*)?""")
-IS_PROGRAM = re.compile(r"^#!|__name__ ==|require\.main ==")
 
 
 def measures(usage: Usage, path: str) -> bool:

@@ -15,7 +15,6 @@ from truefleet.proof.syntax_tree import children, field, parse, text, walk
 from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.assertions import Assertion, AssertionReader
 from truefleet.proof.yardstick.import_graph import LANGUAGES, ImportGraph, module_name
-from truefleet.proof.yardstick.measuring import IS_PROGRAM, measures
 from truefleet.proof.yardstick.part import Part
 from truefleet.proof.yardstick.renames import symbols
 from truefleet.proof.yardstick.shipped import is_shipped, plain, subjects_of
@@ -28,6 +27,7 @@ USES_RUNNER = re.compile(
 )
 TEST_TITLE = re.compile(r"""def test_?(\w+)|class Test(\w+)|\b(?:it|test|describe)(?:\.\w+)?\(\s*["'`]([^"'`\n]+)""")
 RUNS_CODE = re.compile(r"subprocess|child_process|os\.(system|popen)|runpy|importlib|\bimport\(")
+IS_PROGRAM = re.compile(r"^#!|__name__ ==|require\.main ==")
 BASIC_MODULES = {"node", "fs", "path", "assert", "chai", "vitest", "pytest"}  # these and Python's own hold no product
 MAX_TESTS = 20  # tests to read for one file
 
@@ -35,14 +35,16 @@ MAX_TESTS = 20  # tests to read for one file
 class Usage:
     """Finds who uses the files of the base tree.
 
-    `is_test` names the files that hold tests or drive a check. The rest was seen when the checks ran: `test_files`
-    held tests, `failing` held tests that failed, and `opened` is as in `CheckRun`.
+    `is_test` names the files that hold tests or drive a check, and `measures` tells a helper by its part in assertions.
+    The rest was seen when the checks ran: `test_files` held tests, `failing` held tests that failed, and `opened` is as
+    in `CheckRun`.
     """
 
     def __init__(
         self,
         files: Files,
         is_test: Callable[[str], bool],
+        measures: Callable[["Usage", str], bool],
         test_files: Collection[str] = (),
         opened: Collection[tuple[str, str]] = (),
         failing: Collection[str] = (),
@@ -50,6 +52,7 @@ class Usage:
         self.files = files
         self.graph = ImportGraph(files)
         self.is_test = is_test
+        self._measures = measures
         self.test_files = test_files
         self.failing = failing
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
@@ -77,13 +80,13 @@ class Usage:
         if path not in self._helpers:
             self._helpers[path] = False  # for files that import each other
             if language(path) in LANGUAGES:
-                self._helpers[path] = self._is_helper(path) or measures(self, path)
+                self._helpers[path] = self._is_helper(path) or self._measures(self, path)
             elif language(path) == "go":
                 self._helpers[path] = self._is_go_helper(path)
             elif path.endswith(".rb"):
                 self._helpers[path] = self._is_ruby_helper(path)
             else:
-                self._helpers[path] = measures(self, path)
+                self._helpers[path] = self._measures(self, path)
         return self._helpers[path]
 
     def part(self, path: str, users: Collection[str], may_be_subject: Callable[[str], bool] = bool) -> Part:
