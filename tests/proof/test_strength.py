@@ -81,6 +81,11 @@ def test_a_mutant_keeps_the_type_and_shape_of_a_value(tmp_path, value, nudged):
     assert output_of(tmp_path, "a.py", with_helpers(file, mutant.edits, tmp_path)) == nudged
 
 
+def test_a_timer_gets_a_wrong_delay_and_not_a_wrong_handle(tmp_path):
+    file = changed(tmp_path, "a.js", "const timer = setTimeout(() => {}, 5)\n")
+    assert [each.change for each in choose_mutants(file.statements, {"a.js": file})] == ["its last argument changed"]
+
+
 def test_the_part_of_a_line_that_the_change_kept_gets_no_mutant(tmp_path):
     file = changed(tmp_path, "a.py", "def f(a, b):\n    return a > 0 or b - 1 != 2\n")
     file = replace(file, before=b"def f(a, b):\n    return b - 1 != 2\n")
@@ -127,6 +132,8 @@ def test_the_result_says_which_lines_are_pinned(project):
 
 BRANCHES = "def spread(xs):\n    ys = []\n    for x in xs:\n        if x > 9: ys.append(x)\n    return ys\n"
 STATUS = "def spread(xs):\n    if xs:\n        xs[0] = 2 * len(xs)\n        return 2 + len(xs)\n    return 0\n"
+SORTS = "def spread(xs):\n    return sorted(xs)\n"
+DECIDES = "def spread(xs):\n    return max(xs) > min(xs)\n"
 GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return None\n    return max(xs) - min(xs)\n"
 
 
@@ -136,8 +143,10 @@ GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return No
         (BRANCHES, "assert spread([1]) == []", "assert spread([1, 10]) == [10]", "none of its branches"),
         (STATUS, "assert spread([1]) != 0", "assert spread([1]) == 3", "still pass when its code is made wrong"),
         (GUARDED, "spread([]) and self.fail()", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
+        (SORTS, "assert spread([1, 2]) == [1, 2]", "assert spread([2, 1]) == [1, 2]", "always returning `xs`"),
+        (DECIDES, "assert spread([1, 2])", "assert spread([1, 2]) and not spread([1])", "always returning `True`"),
     ],
-    ids=["branches", "values", "guard"],
+    ids=["branches", "values", "guard", "argument", "truth"],
 )
 def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, weak, strong, reason):
     project.commit({"stats.py": FIXED})

@@ -3,6 +3,7 @@
 A witness is a test that fails without the change and passes with it.
 """
 
+import itertools
 import re
 import time
 from collections import Counter
@@ -37,7 +38,8 @@ from truefleet.proof.strength.thresholds import (
     outcome_of,
     skips_branches,
 )
-from truefleet.proof.strength.uncalled_functions import unwired_functions
+from truefleet.proof.strength.trivial_bodies import trivial_bodies
+from truefleet.proof.strength.uncalled_functions import changed_tests, unwired_functions
 from truefleet.proof.syntax_tree import ancestors, encode
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Split, path_patterns
@@ -45,6 +47,7 @@ from truefleet.proof.yardstick.tree_reader import Files
 
 MAX_MUTANTS = 8  # mutants that count towards the result
 MAX_MUTANT_RUNS = 14  # including those that do not compile or change nothing
+MAX_TRIVIAL_BODIES = 3
 # Once no further mutant can lower the verdict, try more only within this time, or this share of the checks' time.
 SPARE_SECONDS, SPARE_SHARE = 1.0, 0.05
 # Stop trying mutants after this time, or this multiple of the checks' time if longer. A few are always tried.
@@ -78,7 +81,9 @@ async def measure_coverage(state: TrialState, split: Split, base: Runs, head: Ru
 class _Measurement:
     def __init__(self, state: TrialState, split: Split, head: Runs) -> None:
         self.state = state
+        self.split = split
         self.head = head
+        self._is_sandboxed = state.check_copy.workspace.sandbox.name != "none"
         self.began = time.monotonic()
         self.trees = files = Files(state.diff)
         self.files = {file.path: file for file in changed_files(files, split.product)}
@@ -108,6 +113,8 @@ class _Measurement:
             self.statements = [each for each in self.statements if each.path not in copies]
             await self._judge_mutants(runs, self._worth_mutating(reached), witnesses)
             await self._judge_coverage(reached)
+            if self._is_sandboxed and not self.shortfalls:
+                await self._judge_trivial_bodies(runs, reached)
             if not self.shortfalls and self._is_unobserved(witnesses):
                 self.shortfalls.append("No assertion was seen to fail, and part of the new code is not run")
             return
@@ -160,6 +167,16 @@ class _Measurement:
         elif falls_short(missed):
             self.shortfalls.append("The tests that show the change take none of its branches")
 
+    async def _judge_trivial_bodies(self, runs: RewrittenRuns, reached: set[Statement]) -> None:
+        """Record a shortfall if the witnesses pass when a new function that they call does nothing."""
+        new = [each for each in self.statements if each in reached and not self._is_in_old_function(each)]
+        usual_seconds = runs.seconds
+        for mutant in itertools.islice(trivial_bodies(new, changed_tests(self.trees, self.split)), MAX_TRIVIAL_BODIES):
+            if await self._run_mutant(runs, mutant, usual_seconds) == "survived":
+                self.outcomes.append((mutant, "survived"))
+                self.shortfalls.append(f"The tests that show the change still pass with {mutant.change}")
+                return
+
     def _is_unobserved(self, witnesses: Witnesses) -> bool:
         """Return whether the witnesses leave new code out, and show only that the rest exists and does not crash."""
         if self.unmeasured or any(outcome == "caught" for _, outcome in self.outcomes):
@@ -180,7 +197,7 @@ class _Measurement:
         return [each for each in self.statements if each in reached and each.core not in untripped]
 
     async def _judge_mutants(self, runs: RewrittenRuns, statements: Sequence[Statement], witnesses: Witnesses) -> None:
-        if self.state.check_copy.workspace.sandbox.name == "none":
+        if not self._is_sandboxed:
             self.unmeasured.append("mutants are run only in a sandbox, since wrong code can do harm")
             return
         waiting = choose_mutants(statements, self.files)

@@ -137,13 +137,21 @@ def _nudge(statement: Statement, values: Sequence[Node], change: str) -> Mutant:
 
 
 def _nudged(statement: Statement, old_source: str) -> Iterator[Mutant]:
-    if whole := statement.results or assigned_values(statement.core):
+    whole = statement.results or assigned_values(statement.core)
+    scheduling = next(filter(_takes_callback_first, whole), None)  # its result is often a handle, such as a timer
+    if whole and not scheduling:
         values = [part for value in whole for part in _new_parts(value, statement.rows, old_source)]
         yield from (_nudge(statement, [value], "its value changed") for value in values[:3])
-    elif (call := _call(statement.core)) and (arguments := field(call, "arguments")):
+    elif (call := scheduling or _call(statement.core)) and (arguments := field(call, "arguments")):
         given = children(arguments) if arguments.type in COLLECTIONS else []
         if values := [part for value in given for part in _new_parts(value, statement.rows, old_source)]:
             yield _nudge(statement, values[-1:], "its last argument changed")
+
+
+def _takes_callback_first(node: Node) -> bool:
+    arguments = field(node, "arguments")
+    given = children(arguments) if arguments else []
+    return len(given) > 1 and bool(FUNCTION.fullmatch(given[0].type)) and not FUNCTION.fullmatch(given[-1].type)
 
 
 def _new_parts(value: Node, rows: Sequence[int], old_source: str) -> list[Node]:

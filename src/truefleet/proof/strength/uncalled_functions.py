@@ -21,6 +21,11 @@ IMPORT_OR_EXPORT = re.compile(
 )
 
 
+def changed_tests(files: Files, split: Split) -> str:
+    """Return the text of the yardstick's new and edited files."""
+    return "\n".join(decode(files.after(path) or b"") for path in (*split.moved, *split.added, *split.waived))
+
+
 def unwired_functions(files: Files, split: Split, changed: Sequence[ChangedFile]) -> Iterator[tuple[str, int, str]]:
     """Yield the path, line and name of each new private function that only tests call.
 
@@ -34,8 +39,7 @@ def unwired_functions(files: Files, split: Split, changed: Sequence[ChangedFile]
     }
     if not private:
         return
-    tests = "\n".join(decode(files.after(path) or b"") for path in (*split.moved, *split.added, *split.waived))
-    tested = private.keys() & set(re.findall(r"\w+", tests))
+    tested = private.keys() & set(re.findall(r"\w+", changed_tests(files, split)))
     for name in sorted(tested):
         path, function = private[name]
         is_used = any(_uses(user, files.after(user) or b"", name, function) for user in split.product)
