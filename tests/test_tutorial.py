@@ -29,7 +29,7 @@ esac
 
 
 def steady(text):
-    return re.sub(r"\b[0-9a-f]{7,12}\b|\d{4}-\d\d-\d\d \d\d:\d\d|\d of \d mutants", "*", text).strip()
+    return re.sub(r"\b[0-9a-f]{7,12}\b|\d{4}-\d\d-\d\d \d\d:\d\d|\d of \d mutants?", "*", text).strip()
 
 
 def session(folder):

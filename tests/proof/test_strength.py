@@ -137,6 +137,7 @@ DECIDES = "def spread(xs):\n    return max(xs) > min(xs)\n"
 GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return None\n    return max(xs) - min(xs)\n"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("code", "weak", "strong", "reason"),
     [
