@@ -91,6 +91,7 @@ class AllowedFailures:
 
     def __init__(self, globs: Sequence[str], base: Sequence[CheckRun], flaky: Collection[str]) -> None:
         self.flaky = set(flaky)
+        self.random_names: tuple[str, ...] = ()  # how the ids start of tests that need not run again by name
         self._base = {test.id: test.outcome for run in base for test in run.tests}
         self._all_of_base = "base" in globs
         # Only * and ? are special: brackets are part of many ids.

@@ -34,7 +34,7 @@ def among_old_tests(state: TrialState, split: Split, base: Runs, old: Runs, head
         return Witnesses()
     failures = _fixed(base, old, flaky, split.follow)
     # New tests were not run on the old code, so count them as witnesses too.
-    untried = newly_passing(base, head, split.follow)
+    untried = _with_fixed_names(state, newly_passing(base, head, split.follow))
     return Witnesses(reasons, frozenset(untried | edited_tests(state.diff, split, head)), tuple(failures))
 
 
@@ -53,8 +53,12 @@ async def among_new_tests(state: TrialState, split: Split, base: Runs, head: Run
     # If a file could not be imported or compiled, its unchanged tests failed too, which proves nothing.
     unreported = passing_ids(head) - {test.id for run in red for test in run.tests} - varying_ids(red, head)
     touched = unreported & (edited_tests(state.diff, split, head) | (passing_ids(head) - passing_ids(base)))
-    ids = {test.id for test in failures if not is_whole_file(test)} | touched
+    ids = {test.id for test in failures if not is_whole_file(test)} | _with_fixed_names(state, touched)
     return Witnesses(reasons, frozenset(ids or unreported), tuple(failures), selection=head if alone else ())
+
+
+def _with_fixed_names(state: TrialState, ids: set[str]) -> set[str]:
+    return {each for each in ids if not each.startswith(state.allowed_failures.random_names)}
 
 
 def depend_on_change(without: Runs, with_change: Runs, flaky: Collection[str]) -> Iterator[str]:

@@ -27,6 +27,7 @@ from truefleet.proof.narrowing import can_run_in_parts
 from truefleet.proof.no_tests_yet import had_no_tests
 from truefleet.proof.old_run import OldTests
 from truefleet.proof.partial_checks import parts_of_checks, without_files
+from truefleet.proof.random_names import random_families
 from truefleet.proof.refusals import names
 from truefleet.proof.result_cache import KeptRuns
 from truefleet.proof.strength import describe, gaps, measure_coverage
@@ -254,6 +255,8 @@ class Trial(TrialState):
         failure_causes.require_servers(self.base, self.head, self.allowed_failures)
         found = failure_causes.compare_failures(self.base, self.head) + found
         found = found or unknown_runners.weakened(self.base, self.head, self.diff, self.split)
+        if not found:
+            self.allowed_failures.random_names = await random_families(self, self.base, self.head)
         if found or self.split.old != self.diff.head:
             return found
         pairs = zip(self.base, self.head, strict=True)
@@ -334,6 +337,8 @@ class Trial(TrialState):
 
     def _is_required(self, test: TestResult) -> bool:
         is_waived = self.is_waived(test.file) if test.file else bool(self.split.waived)
+        if test.id.startswith(self.allowed_failures.random_names):
+            return False
         return not is_waived and not (test.outcome == "failed" and self.allowed_failures.covers(test))
 
     async def _try_holdout(self) -> list[Refusal]:
@@ -365,6 +370,8 @@ class Trial(TrialState):
                 yield f"Excused as known to fail: {names(known)}"
             if run.failures and run.exit_code:
                 yield f"If `{run.command}` stops at a failure, the rest of it did not run"
+        if self.allowed_failures.random_names:
+            yield f"Counted, as their names change from run to run: {some(self.allowed_failures.random_names)}..."
         if self.split.waived:
             yield f"Changed with your permission: {some(self.split.waived)}"
         if self.split.moved:

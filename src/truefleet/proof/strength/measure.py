@@ -144,7 +144,10 @@ class _Measurement:
         inside = [each for each in self.statements if each.function]
         required = {each for each in inside if not (each.is_optional or each.is_branch)}
         run, missed = len(required & reached), required - reached
-        conditional, computing = in_new_branches(inside), sum(each.computes for each in required & reached)
+        conditional, computing = (
+            in_new_branches(inside),
+            sum(each.computes and not each.is_optional for each in reached),
+        )
 
         def falls_short(missed: set[Statement]) -> bool:
             skipped = len(missed & conditional) if conditional.isdisjoint(self.ran or ()) else 0

@@ -21,11 +21,14 @@ function narrow() {
   if (!runner._invert) runner.grep(new RegExp(selectedTitles(runner._grep)), false);
 }
 
+// Mocha has `titlePath` only since version 4.
+const titles = (test) => (test && !test.root ? [...titles(test.parent), test.title] : []);
+
 function record(type, test, error) {
   const outcome = { test: 'begin', pass: 'passed', fail: 'failed', pending: 'skipped', retry: 'end' }[type];
   if (!outcome) return;
   const output = type === 'fail' ? String(error?.stack ?? error) : '';
-  write(outcome, test.file ?? test.parent?.file ?? '', test.titlePath(), output, test.duration);
+  write(outcome, test.file ?? test.parent?.file ?? '', titles(test), output, test.duration);
 }
 
 const emit = EventEmitter.prototype.emit;
