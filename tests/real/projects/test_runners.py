@@ -25,6 +25,7 @@ MOCHA = (
 )
 JAVASCRIPT = {
     "mocha": ("mocha", *MOCHA),
+    "mocha3": ("mocha", *MOCHA),
     "mocha10": ("node wrap.js node_modules/.bin/mocha --parallel --bail", *MOCHA),
     "ava": (
         "ava",
@@ -59,7 +60,7 @@ def cases(line, *marks):
 @pytest.mark.parametrize("runner", JAVASCRIPT)
 def test_javascript(make_project, runner):
     script, head, line, disarming = JAVASCRIPT[runner]
-    name, plain = runner.removesuffix("10"), ".test" if runner == "tap" else ""
+    name, plain = runner.rstrip("0123456789"), ".test" if runner == "tap" else ""
     file = "test/twice.mjs" if runner == "ava" else "test/twice.js"
     package = json.dumps({"name": "calc", "scripts": {"test": script}})
     files = {"package.json": package, "index.js": JS_WRONG, ".gitignore": "node_modules\n.tap\n"}

@@ -76,7 +76,7 @@ class Mocha(JavaScriptRunner):
     isolates_files = False
 
     def narrow(self, launch: Launch, tests: Sequence[TestResult], root: Path, canary: str) -> list[str]:
-        return [*(word for word in launch.argv if word not in ("--parallel", "-p")), "--no-parallel"]
+        return [word for word in launch.argv if word not in ("--parallel", "-p")]
 
 
 class Ava(JavaScriptRunner):

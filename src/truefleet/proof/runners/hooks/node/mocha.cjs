@@ -36,7 +36,8 @@ EventEmitter.prototype.emit = function (type, ...details) {
   if (this === runner) {
     record(type, ...details);
   } else if (!runner && type === 'start' && this.suite?.root) {
-    write ??= open('mocha', commandLine);
+    // If no file was loaded here, workers load them. Versions without workers refuse this option.
+    write ??= open('mocha', [...commandLine, '--no-parallel']);
     runner = this;
     if (select) narrow();
   } else if (!runner && this.root === true && (type === 'pre-require' || type === 'post-require') && details[1]) {
