@@ -158,6 +158,17 @@ def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, wea
     assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "proven"
 
 
+def test_values_that_nothing_reads_do_not_outweigh_the_decisions_that_a_test_pins(project):
+    decisions = "".join(f"    if {number} in xs:\n        return None\n" for number in (7, 8, 9))
+    code = f"def spread(xs):\n    first = xs[0]\n    last = xs[-1]\n{decisions}    return ...\n"
+    test = spread_test("assert [spread([n]) for n in (1, 7, 8, 9)] == [..., None, None, None]")
+    project.commit({"stats.py": FIXED})
+    project.write({"stats.py": f"{FIXED}\n\n{code}", "test_spread.py": test})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    survivors = {each["line"] for each in done["strength"]["mutants"] if each["outcome"] == "survived"}
+    assert done["verdict"] == "proven" and len(survivors) == 2, done
+
+
 def test_witnesses_that_need_their_checks_build_are_measured_without_the_other_tests(tmp_path):
     project = Project(tmp_path)
     project.commit({"stats.py": FIXED, ".gitignore": "built.py\n__pycache__\n"})

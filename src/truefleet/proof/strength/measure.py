@@ -230,7 +230,8 @@ class _Measurement:
     def _ignores_values(self, untried: int = 0) -> bool:
         """Return whether no wrong value is noticed, supposing that the `untried` ones survive too."""
         tally = Counter(outcome for mutant, outcome in self.outcomes if mutant.changes_a_value)
-        return ignores_values(tally["caught"], tally["survived"] + untried)
+        others = [outcome for mutant, outcome in self.outcomes if not mutant.changes_a_value]
+        return ignores_values(tally["caught"], tally["survived"] + untried, others.count("caught"))
 
     async def _catches_of_a_fix(self, runs: RewrittenRuns, witnesses: Witnesses, usual_seconds: float) -> int:
         """Return the further catches of witnesses that ran old functions, and found them wrong.

@@ -48,9 +48,12 @@ def skips_branches(computing: int, skipped: int) -> bool:
     return skipped >= max(1, computing)
 
 
-def ignores_values(caught: int, survived: int) -> bool:
-    """Return whether the tests notice no wrong value, of two or more. They may still notice that code did not run."""
-    return survived >= 2 and not caught
+def ignores_values(caught: int, survived: int, others_caught: int) -> bool:
+    """Return whether the tests notice no wrong value, of two or more. They may still notice that code did not run.
+
+    If they catch more of the other mutants than that, the change is mostly about which code runs.
+    """
+    return survived >= max(2, others_caught) and not caught
 
 
 def misses_mutants(caught: int, survived: int, crashed: int) -> bool:
