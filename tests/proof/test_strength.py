@@ -143,7 +143,7 @@ GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return No
     [
         (BRANCHES, "assert spread([1]) == []", "assert spread([1, 10]) == [10]", "none of its branches"),
         (STATUS, "assert spread([1]) != 0", "assert spread([1]) == 3", "still pass when its code is made wrong"),
-        (GUARDED, "spread([]) and self.fail()", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
+        (GUARDED, "assert not any(map(spread, [[]]))", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
         (SORTS, "assert spread([1, 2]) == [1, 2]", "assert spread([2, 1]) == [1, 2]", "always returning `xs`"),
         (DECIDES, "assert spread([1, 2])", "assert spread([1, 2]) and not spread([1])", "always returning `True`"),
     ],
