@@ -31,6 +31,15 @@ def test_a_call_is_billed_once_and_the_total_adds_what_was_not_seen(project):
     assert (done["answer"], done["cost_usd"]) == ("So.", pytest.approx(2.4))
 
 
+def test_a_call_seen_only_in_the_total_is_billed_at_your_price_and_not_the_clis(project):
+    total = {"total_cost_usd": 0.001, "modelUsage": {"m": {"outputTokens": 20}}}
+    end = {"type": "result", "subtype": "success", "result": "So.", **total}
+    script = f"#!/bin/sh\necho '{json.dumps(end)}'"
+    plant(Path(project.env["HOME"], "bin/claude"), script, mode=0o755)
+    project.settings("engine_options: {claude: {billing: key}}\nprices: {claude: {input: 0, output: 50000}}")
+    assert project.truefleet("ask", "Why?", "--engine", "claude", "--json")["cost_usd"] == pytest.approx(1)
+
+
 @pytest.mark.thorough
 def test_a_turn_that_crashes_keeps_its_cost(project):
     done = project.truefleet(*ask(project, called("a"), called("b"), "kill -9 $$"))

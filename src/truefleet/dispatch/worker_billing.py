@@ -152,7 +152,8 @@ class Meter:
             unreported = outcome.usage.beyond(self.billed_usage + usage)
             rest = self._cost(ModelCall(unreported), outcome.calls) if unreported != Usage() else 0.0
             usd, usage = None if usd is None or rest is None else usd + rest, usage + unreported
-        if self.is_metered and outcome and outcome.cost_usd is not None:
+        has_owners_price = outcome and outcome.usage and self.handle.name in self.handle.options.prices
+        if self.is_metered and outcome and outcome.cost_usd is not None and not has_owners_price:
             usd = max(outcome.cost_usd - self.billed_usd, 0.0)
         elif self.is_metered and not (has_reported or is_free or (outcome and outcome.usage)):
             usd = None
