@@ -110,6 +110,12 @@ def test_checks_get_harmless_variables_with_paths_into_the_copy(project):
     assert (done.code, done["answer"]) == (0, "[]"), done
 
 
+def test_agents_and_checks_have_the_users_terminal_type_as_tests_of_output_depend_on_it(project):
+    project.env["TERM"] = "xterm-256color"
+    done = project.run(f'echo "$TERM"; {FIX}', check=f'test "$TERM" = xterm-256color && {CHECK}')
+    assert (done["verdict"], done["answer"]) == ("proven", "xterm-256color"), done
+
+
 @pytest.mark.parametrize("guard", ["", "@unittest.skipUnless(os.environ.get('DATABASE_URL'), 'no database')"])
 def test_a_test_that_needs_a_secret_and_a_service_pauses_with_both_flags(project, guard):
     with socket.create_server(("127.0.0.1", 0)) as server:

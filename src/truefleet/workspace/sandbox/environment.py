@@ -12,7 +12,7 @@ from truefleet.workspace.sandbox import temporary, toolchains
 from truefleet.workspace.sandbox.visible_files import Access
 
 _ALLOWED = """
-    PATH LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_NUMERIC LC_TIME TZ USER LOGNAME
+    PATH LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES LC_NUMERIC LC_TIME TZ USER LOGNAME TERM
     VIRTUAL_ENV CONDA_PREFIX PYENV_VERSION RBENV_VERSION NODENV_VERSION RUSTUP_TOOLCHAIN RUSTFLAGS
     GOFLAGS GOTOOLCHAIN CGO_ENABLED GEM_PATH CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PKG_CONFIG_PATH LD_LIBRARY_PATH
     GOPRIVATE GONOSUMDB GOEXPERIMENT GOWORK LIBRARY_PATH CPATH CMAKE_PREFIX_PATH NODE_PATH CONDA_DEFAULT_ENV
@@ -36,7 +36,6 @@ def environment(access: Access) -> dict[str, str]:
     tmp = MOUNTED_SCRATCH / "tmp" if access.moved else temporary.prepare(scratch, is_new=is_new)
     return {
         "PATH": os.defpath,
-        "TERM": "dumb",
         **allowed_variables(),
         **{name: os.environ[name] for name in _PROXIES if access.network and name in os.environ},
         "UV_OFFLINE": str(int(not access.network)),  # or uv fails, although its cache has all that it needs
