@@ -73,6 +73,7 @@ def test_references_hashes_and_examples_stay(full):
         "class RootModel(V1Validator): pass",
         'db.connect(host, port, "utf8mb4")',
         "PWD=/workspace\nPASS: TestParse2",
+        "t.pass('the queue drained in order')",
     ],
 )
 def test_ordinary_code_stays(full, code):
