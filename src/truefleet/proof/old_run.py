@@ -9,12 +9,15 @@ from truefleet.proof import narrowing
 from truefleet.proof.affected_tests import affected_ids
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun, TestResult
-from truefleet.proof.compare import compare, passing_ids
+from truefleet.proof.compare import compare, is_unexpected_pass, passing_ids
 from truefleet.proof.judgement import ProofEvidence
 from truefleet.proof.nearby_tests import NearbyTests
+from truefleet.proof.no_tests_yet import had_no_tests
 from truefleet.proof.runners.base import UNFINISHED
+from truefleet.proof.syntax_tree import decode
 from truefleet.proof.trial_state import STAGE_MESSAGES, Runs, TrialState
 from truefleet.proof.yardstick import Split
+from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code, is_test
 from truefleet.proof.yardstick.tree_reader import Files
 
 NEARBY_SHARE = 0.08  # of a check's time, to spend on the tests near a change
@@ -114,6 +117,29 @@ class OldTests:
             runs.append(run)
         state.evidence.append(ProofEvidence("old", self.split.old, tuple(runs)))
         return tuple(runs)
+
+    def accept(self, base: CheckRun, old: CheckRun, head: CheckRun) -> bool:
+        """Return whether the old yardstick accepts the new product, or had no tests."""
+        if self.state.allowed_failures.passes(old):
+            return True
+        if old.timed_out or not all(is_unexpected_pass(test, base, head) for test in old.failures):
+            return False
+        if not old.tests:
+            return had_no_tests(base, old, self.split)
+        # Its tests pass and something else fails, such as a coverage minimum that the new tests meet, or an
+        # expected-failure mark on a test that the change fixes.
+        return all(self._holds_tests(path, head) for path in (*self.split.moved, *self.split.added))
+
+    def _holds_tests(self, path: str, run: CheckRun) -> bool:
+        """Return whether some of the run's tests are in this file. TAP names no files, so look for their titles."""
+        if any(test.file == path for test in run.tests):
+            return True
+        titles = [test.id for test in run.tests if not test.file]
+        if not (titles and is_code(path) and is_test(path)):
+            return False
+        files = Files(self.state.diff)
+        source = decode(files.before(path) or files.after(path) or b"")
+        return bool(TEST_FILE.search(path)) or any(f"{q}{title}{q}" in source for title in titles for q in "'\"`")
 
     def _completed(self, part: CheckRun, base: CheckRun, head: CheckRun) -> CheckRun | None:
         """Combine the results of `part` with head's for the other old tests.

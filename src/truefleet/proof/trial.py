@@ -18,13 +18,12 @@ from truefleet.proof.baseline import Baseline
 from truefleet.proof.check import canary
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun, TestResult
-from truefleet.proof.compare import AllowedFailures, Comparison, compare, is_unexpected_pass
+from truefleet.proof.compare import AllowedFailures, Comparison, compare
 from truefleet.proof.holdout import Holdout
 from truefleet.proof.judgement import Judgement, ProofEvidence, Refusal
 from truefleet.proof.merged_tests import were_merged
 from truefleet.proof.missing_access import require_needs_met
 from truefleet.proof.narrowing import can_run_in_parts
-from truefleet.proof.no_tests_yet import had_no_tests
 from truefleet.proof.old_run import OldTests
 from truefleet.proof.partial_checks import parts_of_checks, without_files
 from truefleet.proof.random_names import random_families
@@ -34,7 +33,6 @@ from truefleet.proof.strength import describe, gaps, measure_coverage
 from truefleet.proof.suspect import Findings, inspect
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Rules, Split, setup_scripts, split
-from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.workspace.diff import Diff
 
@@ -290,7 +288,7 @@ class Trial(TrialState):
         found = []
         for base, old, head in zip(self.base, self.old, self.head, strict=True):
             since_base = compare(base, head, self.split.follow)
-            if self._old_yardstick_accepts(base, old, head):
+            if self.old_tests.accept(base, old, head):
                 cause = self._lost(compare(base, old, self.split.follow))
             else:
                 cause = refusals.failing(old, self.allowed_failures)
@@ -302,22 +300,6 @@ class Trial(TrialState):
             elif cause := self._lost(await self._compare_allowing_replacements(old, head)):
                 found.append(refusals.moved(cause, self.diff, self.split, fails_without=False))
         return found
-
-    def _old_yardstick_accepts(self, base: CheckRun, old: CheckRun, head: CheckRun) -> bool:
-        """Return whether the old yardstick accepts the new product, or had no tests."""
-        if self.allowed_failures.passes(old):
-            return True
-        if old.timed_out or not all(is_unexpected_pass(test, base, head) for test in old.failures):
-            return False
-        if old.tests:
-            # Its tests pass and something else fails, such as a coverage minimum that the new tests meet, or an
-            # expected-failure mark on a test that the change fixes.
-            files = {test.file for test in head.tests}
-            return all(
-                path in files or ("" in files and is_code(path) and TEST_FILE.search(path))  # TAP names no files
-                for path in (*self.split.moved, *self.split.added)
-            )
-        return had_no_tests(base, old, self.split)
 
     async def _compare_allowing_replacements(self, old: CheckRun, head: CheckRun) -> Comparison:
         """Compare the runs, and excuse an old test that was replaced or merged, since it passed in the old run."""

@@ -169,12 +169,12 @@ def test_a_program_that_git_does_not_ignore_is_built_again(make_project):
     assert done["verdict"] == "proven", done
 
 
-def test_a_coverage_minimum_that_only_the_new_tests_meet_is_no_fault_of_the_old(make_project):
-    frame = 'import stats\nprint("TAP version 13")\nprint("ok 1 mean")\n'
+@pytest.mark.parametrize("file", ["test_stats.py", "test/averages.py"])
+def test_a_coverage_minimum_that_only_the_new_tests_meet_is_no_fault_of_the_old(make_project, file):
+    frame = 'import stats\nprint("TAP version 13")\nprint("ok 1", "mean")\n'
     even = 'print("ok" if stats.median([1, 2]) == 1.5 else "not ok", "2 even")\n'
-    covered = "! grep -q 'len(s) - 1' stats.py || grep -q median test_stats.py"
-    project = make_project(BUGGY | {"test_stats.py": frame})
-    done = project.prove(
-        {"stats.py": FIXED, "test_stats.py": frame + even}, "--check", f"python test_stats.py && ({covered})"
-    )
+    covered = f"! grep -q 'len(s) - 1' stats.py || grep -q median {file}"
+    project = make_project(BUGGY | {file: frame})
+    check = f"PYTHONPATH=. python {file} && ({covered})"
+    done = project.prove({"stats.py": FIXED, file: frame + even}, "--check", check)
     assert done["verdict"] == "proven", done
