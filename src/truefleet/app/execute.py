@@ -141,6 +141,8 @@ def _result(run: RunContext, outcome: Attempt | None, pause: tuple[str, ...]) ->
         remedy = "The setting `hosts` allows a host, and --service a port on this machine"
         reasons += (f"Commands were kept from reaching {some(hosts)}. {remedy}",)
     if last.waiver and is_current:
+        if "base" in last.waiver.known_failing:  # so many old failures may be the sandbox's doing
+            reasons += ("If those tests pass in your shell, `truefleet doctor --compare` shows what differs",)
         reasons += (f"The owner can allow that with {last.waiver.flags}",)
     if not pause and run.steers_read is not None and (unread := steering.read(journal.folder)[run.steers_read :]):
         remedy = f"`truefleet reply {journal.run}` says it to the agent"
