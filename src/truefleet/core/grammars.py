@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tree_sitter import Parser
+    from tree_sitter import Language, Parser
 
 # Suffix to grammar.
 GRAMMARS = {
@@ -34,10 +34,17 @@ def language(path: str) -> str:
     return "javascript" if grammar in ("typescript", "tsx") else grammar
 
 
-@functools.cache
 def parser(grammar: str) -> Parser:
-    from tree_sitter import Language, Parser
+    """Return a new parser, since two threads cannot share one."""
+    from tree_sitter import Parser
+
+    return Parser(_load(grammar))
+
+
+@functools.cache
+def _load(grammar: str) -> Language:
+    from tree_sitter import Language
 
     if grammar in ("typescript", "tsx"):
-        return Parser(Language(getattr(importlib.import_module("tree_sitter_typescript"), f"language_{grammar}")()))
-    return Parser(Language(importlib.import_module(f"tree_sitter_{grammar}").language()))
+        return Language(getattr(importlib.import_module("tree_sitter_typescript"), f"language_{grammar}")())
+    return Language(importlib.import_module(f"tree_sitter_{grammar}").language())
