@@ -258,6 +258,13 @@ async def test_tape_keeps_the_names_of_its_tests_when_one_throws(tmp_path):
     assert outcomes(run) == {"adds": "passed", "divides": "failed"}
 
 
+@pytest.mark.parametrize(("summary", "passes"), [("2 tests, 0 failures", True), ("2 tests, 1 failures", False)])
+async def test_a_runner_that_our_hook_crashes_is_run_without_it(tmp_path, summary, passes):
+    runner = f'test -z "$TRUEFLEET_HOOKS" || {{ echo "at $TRUEFLEET_HOOKS/node.cjs:1"; exit 7; }}; echo {summary}'
+    run = await run_check(runner, room_with(tmp_path, {}), 60)
+    assert (run.passed, run.output, run.runners) == (passes, summary, ())
+
+
 async def test_a_secret_reaches_a_rerun_but_is_not_stored(tmp_path):
     files = {"test_a.py": "import os\ndef test_a(): assert os.environ['TOKEN']", ".env": "export TOKEN=hunter2"}
     room = room_with(tmp_path, files)

@@ -19,7 +19,7 @@ from truefleet.proof.check_results import CanaryRun, CheckRun, Launch, TestResul
 from truefleet.proof.compare import is_whole_file
 from truefleet.proof.languages import RUNNERS
 from truefleet.proof.runners import environment_errors, junit, launch, summary
-from truefleet.proof.runners.base import Report, Trace, plain, read, trim
+from truefleet.proof.runners.base import HOOKS, Report, Trace, plain, read, trim
 from truefleet.proof.runners.pytest import FALLBACK
 from truefleet.proof.tests_before_canary import choose_hosts
 from truefleet.proof.yardstick.path_patterns import is_code
@@ -53,13 +53,7 @@ async def run_check(command: str, room: Room, timeout: float, only: Sequence[Tes
         if only:
             _select(only, room, folder)
         with runner_hooks.pytest_fallback(room, command, folder / FALLBACK) as fallback:
-            argv = [
-                "bash" if shutil.which("bash") else "sh",
-                "-o",
-                "pipefail",
-                "-c",
-                runner_hooks.with_hook_on_pythonpath(command),
-            ]
+            argv = _in_shell(runner_hooks.with_hook_on_pythonpath(command))
             done, trace = await _run(fallback + opened_files.script(room, folder), argv, room, folder, timeout)
         reports = await _reports(msgspec.structs.replace(trace, command=command))
         launches, opened = launch.keep(reports, trace), opened_files.recorded(trace)
@@ -78,8 +72,24 @@ async def run_check(command: str, room: Room, timeout: float, only: Sequence[Tes
     )
     if run.passed:
         return run
+    if str(HOOKS) in trace.output and not (only or run.has_passes or run.timed_out):  # a hook is in a stack trace
+        unhooked = await _run_without_hooks(command, room, timeout)
+        if unhooked.passed or (unhooked.counted_failures and not run.tests):
+            return unhooked
     error_text = "\n".join([trim(trace.output, 200_000), *(test.output for test in run.failures)])
     return msgspec.structs.replace(run, unrunnable=done.overrun or environment_errors.unrunnable(error_text, room))
+
+
+async def _run_without_hooks(command: str, room: Room, timeout: float) -> CheckRun:
+    """Run a check as that of an unknown runner, since a hook may not fit the runner's version."""
+    done = await room.run(_in_shell(command), timeout=timeout, join_output=True)
+    output = trim(_path_shortener(room)(plain(done.excerpt(OUTPUT_LIMIT))).strip(), OUTPUT_LIMIT)
+    failures = summary.failures(output)
+    return CheckRun(command, done.code, done.seconds, output, done.timed_out, counted_failures=failures)
+
+
+def _in_shell(command: str) -> list[str]:
+    return ["bash" if shutil.which("bash") else "sh", "-o", "pipefail", "-c", command]
 
 
 def has_reported_a_pass(room: Room) -> bool:

@@ -152,19 +152,20 @@ module TruefleetHook
 
   module TestUnitMediator
     # The canary is run here, after all the others.
-    def run_suite(result = nil)
+    def run_suite(result = nil, **)
       return super if TestUnitCase.result || !result
       TruefleetHook.open("test-unit")
       TestUnitCase.result = result
       super
       canaries = TruefleetHook.select ? Test::Unit::TestCase::DESCENDANTS.select { |owner| TruefleetHook.canary?(owner) } : []
       TestUnitCase.is_canary_due = true
-      canaries.each { |owner| owner.suite.run(result) {} }
+      canaries.each { |owner| owner.suite.tests.each { |test| test.run(result) {} } }
     end
   end
 
   module TestUnitCase
-    def run(result, *, **)
+    def run(context, *, **)
+      result = context.respond_to?(:result) ? context.result : context # since version 3.7, a worker's context holds it
       return super unless result.equal?(TestUnitCase.result)
       file = self.class.instance_method(method_name).source_location&.first
       is_due = -> { TruefleetHook.canary?(self.class) ? TestUnitCase.is_canary_due : TruefleetHook.selected?(file) }
