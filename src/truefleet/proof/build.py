@@ -36,6 +36,7 @@ class Builder:
             calls = [" ".join(call.words) for check in checks for call in expand(check, project.cwd)] if found else []
             self.builds = [build for build in found if not any(re.search(build.done_by, call) for call in calls)]
         self.tools: Path | None = None  # a folder of Python packages that were installed for the builds
+        self.tools_error = ""  # why they could not be installed
         self._failure: CheckRun | None = None
         self._is_fatal = False
         self.seconds = 0.0  # duration of the latest builds
@@ -61,7 +62,7 @@ class Builder:
             )
             self.seconds += done.seconds
             if done.code or done.timed_out:
-                output = f"The build `{command}` failed:\n{plain(done.excerpt(OUTPUT_LIMIT))}"
+                output = f"The build `{command}` failed:\n{plain(done.excerpt(OUTPUT_LIMIT))}{self.tools_error}"
                 cause = environment_errors.unrunnable(output, room)
                 self._failure = CheckRun(command, done.code or 1, done.seconds, output, unrunnable=cause)
                 self._is_fatal |= build.is_needed

@@ -1,6 +1,5 @@
 """Provide the checkout where checks run. No agent has touched it, and it holds one exact tree at a time."""
 
-import contextlib
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -107,8 +106,10 @@ class CheckCopy:
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
             step = dependencies.build_tools(self.workspace, self.start, self.room, wanted, self._builder.tools)
-            with contextlib.suppress(Paused):  # keep the build's failure; the checks may not need the build
-                await self._install(tree, [step])
+            try:
+                self._builder.tools_error = await self._install(tree, [step])
+            except Paused as pause:  # the checks may not need the build
+                self._builder.tools_error = str(pause)
             await offload(self.copy.add_ignored_files)
             await self.build()
         if self._builder.outputs_can_be_kept and not await offload(lambda: self._has_edits_since(began)):

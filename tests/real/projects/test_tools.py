@@ -128,6 +128,23 @@ def test_a_workspace_is_built_from_the_tree_that_is_judged(make_project, manager
     assert f"{manager} test" in project.truefleet("show", done["run"], "--format", "md").out
 
 
+def test_a_package_with_no_build_of_its_own_is_built_by_the_workspace(make_project):
+    scripts = {"build": "cp lib/index.js lib/build.js", "test": "node --test twice.test.js"}
+    test = "require('node:test')('doubles', () => require('assert').equal(require('./lib').twice(5), 10));\n"
+    project = make_project(
+        {
+            "package.json": json.dumps({"scripts": scripts}),
+            "lib/package.json": json.dumps({"main": "build.js"}),
+            "lib/index.js": "exports.twice = (n) => n * 2;\n",
+            "twice.test.js": test,
+            ".gitignore": "build.js\n",
+        }
+    )
+    project.sh("npm run build && npm test")
+    done = project.prove({"lib/index.js": "exports.twice = (n) => n * 3;\n"})
+    assert done["verdict"] == "refuted" and "doubles fails, and did not before" in done.reasons, done
+
+
 def test_a_tree_is_built_again_only_if_the_build_writes_to_the_dependencies(make_project):
     def count_builds(also):
         with contextlib.closing(Counter()) as counter:

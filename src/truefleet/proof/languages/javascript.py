@@ -123,8 +123,12 @@ class JavaScript(Language):
         built: dict[Path, list[Path]] = {}
         for path in ignored:
             folder = nearest(path, root, "package.json")
-            if folder and "node_modules" not in path.parts and _is_built(path, folder):
+            if not folder or "node_modules" in path.parts:
+                continue
+            if path.name == "build" and (folder / "binding.gyp").is_file():
                 built.setdefault(folder, []).append(path)
+            elif _is_output(path, folder) and (builder := next(filter(_build_script, upwards(folder, root)), None)):
+                built.setdefault(builder, []).append(path)
         if len(built) > 1 and _build_script(root):  # a workspace knows the order of its packages
             built = {root: [path for outputs in built.values() for path in outputs]}
         for folder in _by_dependency(list(built)):
@@ -255,15 +259,12 @@ def _build_script(folder: Path) -> str:
     return next((name for name in ("build", "compile", "prepare", "prepack") if name in _scripts(folder)), "")
 
 
-def _is_built(path: Path, folder: Path) -> bool:
-    """Return whether an ignored path holds a native addon, an entry point of the package, or the compiler's output."""
-    if path.name == "build" and (folder / "binding.gyp").is_file():
-        return True
+def _is_output(path: Path, folder: Path) -> bool:
+    """Return whether an ignored path holds an entry point of the package, or the compiler's output."""
     package = document(folder / "package.json")
     named = str([package.get(key) for key in ("main", "module", "exports", "bin", "types", "browser")])
     named += " ".join(re.findall(r'"outDir"\s*:\s*("[^"]*")', text(folder / "tsconfig.json")))
-    is_named = re.search(rf"""['"](\./)?{re.escape(os.path.relpath(path, folder))}['"/]""", named)
-    return bool(is_named and _build_script(folder))
+    return bool(re.search(rf"""['"](\./)?{re.escape(os.path.relpath(path, folder))}['"/]""", named))
 
 
 def _by_dependency(folders: list[Path]) -> list[Path]:
