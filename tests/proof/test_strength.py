@@ -158,6 +158,27 @@ def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, wea
     assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "proven"
 
 
+REFUSES = """def spread(xs):
+    if xs:
+        return max(xs) - min(xs)
+    else:
+        kind = type(xs).__name__
+        message = f"an empty {kind} has no spread"
+        raise ValueError(message)
+"""
+BENCHMARK = "def main():\n    xs = list(range(9))\n    ys = sorted(xs)\n    print(xs, ys)\n"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("more", "verdict"), [("", "proven"), ("packages = timing\n", "unbroken")])
+def test_an_errors_message_and_a_folder_that_is_not_shipped_need_not_run(project, more, verdict):
+    project.commit({"stats.py": FIXED, "setup.cfg": f"[options]\npy_modules = stats\n{more}"})
+    test = spread_test("assert spread([1, 4]) == 3")
+    project.write({"stats.py": f"{FIXED}\n\n{REFUSES}", "timing/run.py": BENCHMARK, "test_spread.py": test})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    assert done["verdict"] == verdict and "timing/run.py:2-4" in done.reasons, done
+
+
 def test_values_that_nothing_reads_do_not_outweigh_the_decisions_that_a_test_pins(project):
     decisions = "".join(f"    if {number} in xs:\n        return None\n" for number in (7, 8, 9))
     code = f"def spread(xs):\n    first = xs[0]\n    last = xs[-1]\n{decisions}    return ...\n"

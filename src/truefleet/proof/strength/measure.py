@@ -43,6 +43,7 @@ from truefleet.proof.strength.uncalled_functions import changed_tests, unwired_f
 from truefleet.proof.syntax_tree import ancestors, encode
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Split, path_patterns
+from truefleet.proof.yardstick.shipped import is_shipped
 from truefleet.proof.yardstick.tree_reader import Files
 
 MAX_MUTANTS = 8  # mutants that count towards the result
@@ -141,7 +142,8 @@ class _Measurement:
 
         Only statements in functions count, as the others run on import. A branch counts by the statements in it.
         """
-        inside = [each for each in self.statements if each.function]
+        aside = await offload(lambda: self._unshipped_files(reached))
+        inside = [each for each in self.statements if each.function and each.path not in aside]
         required = {each for each in inside if not (each.is_optional or each.is_branch)}
         run, missed = len(required & reached), required - reached
         conditional, computing = (
@@ -169,6 +171,15 @@ class _Measurement:
             self.shortfalls.append(f"The tests that show the change run {share} of its code")
         elif falls_short(missed):
             self.shortfalls.append("The tests that show the change take none of its branches")
+
+    def _unshipped_files(self, reached: set[Statement]) -> set[str]:
+        """Return the files that did not run and that users do not get, such as benchmarks, if shipped code did run."""
+        run = {each.path for each in reached}
+        if not (others := self.files.keys() - run) or not any(is_shipped(self.trees, path) for path in run):
+            return set()
+        tops = {path.split("/")[0] for path in run}
+        outside = (path for path in others if "/" in path and path.split("/")[0] not in tops)
+        return {path for path in outside if not is_shipped(self.trees, path)}
 
     async def _judge_trivial_bodies(self, runs: RewrittenRuns, reached: set[Statement]) -> None:
         """Record a shortfall if the witnesses pass when a new function that they call does nothing."""

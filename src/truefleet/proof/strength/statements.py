@@ -89,7 +89,7 @@ class Statement(Struct, frozen=True, eq=False):
     @property
     def is_optional(self) -> bool:
         """Whether good tests often skip this statement: logging, a guard, an error handler or text for debugging."""
-        if self.is_logging or self.is_raise:
+        if self.is_logging or self.is_raise or self._leads_to_raise:
             return True
         if LEAVES_EARLY.fullmatch(text(self.node)) and self.guard:
             return True
@@ -99,6 +99,14 @@ class Statement(Struct, frozen=True, eq=False):
             or re.match(r"\(?(__name__|require\.main) ==", text(field(each, "condition")))
             for each in ancestors(self.node)
         )
+
+    @property
+    def _leads_to_raise(self) -> bool:
+        """Whether it is in a branch that ends by raising an error, such as one that first builds the message."""
+        block = self.node.parent
+        if not (block and block.parent and re.match("(el)?if_|else_", block.parent.type)):
+            return False
+        return block.type in BLOCKS and bool(FAILS.match(text(children(block)[-1])))
 
     @property
     def guard(self) -> Node | None:
