@@ -179,6 +179,15 @@ def test_an_errors_message_and_a_folder_that_is_not_shipped_need_not_run(project
     assert done["verdict"] == verdict and "timing/run.py:2-4" in done.reasons, done
 
 
+def test_a_fix_of_a_condition_alone_counts_as_code_that_runs(project):
+    old = "def spread(xs):\n    if xs is None:\n        return 0\n    return max(xs) - min(xs)\n"
+    project.commit({"stats.py": f"{FIXED}\n\n{old}"})
+    new = old.replace("xs is None", "not xs") + "\n\ndef width(xs):\n    return spread(xs)\n"
+    project.write({"stats.py": f"{FIXED}\n\n{new}", "test_spread.py": spread_test("assert spread([]) == 0")})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    assert done["verdict"] == "proven" and "1 of 2 changed lines" in done.reasons, done
+
+
 def test_values_that_nothing_reads_do_not_outweigh_the_decisions_that_a_test_pins(project):
     decisions = "".join(f"    if {number} in xs:\n        return None\n" for number in (7, 8, 9))
     code = f"def spread(xs):\n    first = xs[0]\n    last = xs[-1]\n{decisions}    return ...\n"
