@@ -16,6 +16,7 @@ LANGUAGES = ("python", "javascript")
 SPECIFIER = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']""")
 COMPUTED_IMPORT = re.compile(r"\bimport\(`(\.[\w./-]*)/\$")
 PASSED_ON = re.compile(r"(?m)^export(\s*\{[^}]*\}\s*from\b)")
+PART_OF_IMPORT = re.compile(r"\bimport\b|^\s*from\s|^[\w\s.,)\\]*(#.*)?$")  # in Python
 RELATIVE = re.compile(r"""["']\.\.?/""")
 TOP_LEVEL_NAMES = re.compile(r"(?m)^(?:def |class |from \S+ import |(?=\w+ *[:=]))(\w+(?:, *\w+)*)")
 SCRIPT_ENDINGS = ("", ".js", ".ts", ".mjs", ".cjs", ".tsx", ".jsx", "/index.js", "/index.ts")
@@ -30,10 +31,13 @@ class ImportGraph:
         self.importers = functools.cache(self._importers)
         self.imported_by = functools.cache(self._imported_by)
         self.origins = functools.cache(self._origins)
+        self._places = functools.cache(self._read_places)
 
     def _importers(self, path: str) -> list[str]:
         """Return the files that import `path`."""
         lines = self.files.lines_with([module_name(path)] + ["require", "from"] * (path_patterns.stem(path) == "index"))
+        if language(path) == "python" and path_patterns.stem(path) != "__init__":
+            lines = [(user, line) for user, line in lines if PART_OF_IMPORT.search(line)]  # so that fewer are parsed
         naming = sorted({user for user, _ in lines if user != path and language(user) == language(path)})
         naming.sort(key=path_patterns.is_test)  # one importer in the product code usually decides, so read those first
         self.files.load(naming := naming[:MAX_IMPORTERS])
@@ -87,7 +91,7 @@ class ImportGraph:
                 found[binding.local] = origin, binding.ref
         return found
 
-    def _places(self, path: str) -> set[str]:
+    def _read_places(self, path: str) -> set[str]:
         """Return what a file imports, as paths without an ending. A path may lack its leading folders."""
         if language(path) == "python":
             root = parse(path, self.files.before(path) or b"")
