@@ -128,7 +128,8 @@ def _value(scan: Scan, start: int, end: int, kind: SecretKind) -> Span | None:
     if link[0] == "=" and text[start - 1 : start] == ";" and pattern(r"\{.*\}").fullmatch(value):  # ODBC's quotes
         return (link.end() + 1, link.end() + len(value) - 1) if is_password(value[1:-1], is_literal=False) else None
     is_verb = (name.lower() in ("pass", "secret") and link[0].isspace()) or (name == "PASS" and ":" in link[0])
-    is_verb |= name == "pass" and link[0] == "(" and " " in value  # an assertion with its message
+    if name == "pass" and link[0] == "(" and pattern(r"\bt\.$").search(scan.before(start, 3)):
+        is_verb = True  # an assertion of tape or AVA, with its message
     is_listed = (
         link["argument"] and name[0] != "-" and not pattern(r"""\( ?\\?["'][\w#.]*+$""").search(scan.before(start, 40))
     )
