@@ -106,7 +106,8 @@ class Statement(Struct, frozen=True, eq=False):
         block = self.node.parent
         if not (block and block.parent and re.match("(el)?if_|else_", block.parent.type)):
             return False
-        return block.type in BLOCKS and bool(FAILS.match(text(children(block)[-1])))
+        last = text(children(block)[-1])
+        return block.type in BLOCKS and bool(FAILS.match(last)) and not last.startswith("assert")
 
     @property
     def guard(self) -> Node | None:
