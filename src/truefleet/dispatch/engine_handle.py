@@ -72,7 +72,7 @@ class EngineHandle:
 
     @property
     def billing(self) -> Literal["free", "plan", "metered"]:
-        is_own = self.limits.privacy == "local" and self.name not in self.options.prices
+        is_own = self.limits.privacy == "local" and not self.has_owners_price
         return "free" if is_own else self.engine.billing
 
     @property
@@ -96,9 +96,13 @@ class EngineHandle:
         elif self.is_capped and isinstance(engine, Model) and engine.most_assumed:
             self.worst = PriceTiers(((0, engine.most_assumed),))
 
+    @property
+    def has_owners_price(self) -> bool:
+        return self.name in self.options.prices
+
     def reprice(self, model: str) -> PriceTiers | None:
         """Switch to the price of the model that answered, unless the owner set a price. Return the current price."""
-        if model != self._priced_model and self.name not in self.options.prices and self.engine.provider:
+        if model != self._priced_model and not self.has_owners_price and self.engine.provider:
             self._priced_model = model
             if found := look_up(self.engine.provider, model):
                 self.price_tiers = self.worst = found

@@ -152,8 +152,8 @@ class Meter:
             unreported = outcome.usage.beyond(self.billed_usage + usage)
             rest = self._cost(ModelCall(unreported), outcome.calls) if unreported != Usage() else 0.0
             usd, usage = None if usd is None or rest is None else usd + rest, usage + unreported
-        has_owners_price = outcome and outcome.usage and self.handle.name in self.handle.options.prices
-        if self.is_metered and outcome and outcome.cost_usd is not None and not has_owners_price:
+        is_priced_by_owner = outcome and outcome.usage and self.handle.has_owners_price
+        if self.is_metered and outcome and outcome.cost_usd is not None and not is_priced_by_owner:
             usd = max(outcome.cost_usd - self.billed_usd, 0.0)
         elif self.is_metered and not (has_reported or is_free or (outcome and outcome.usage)):
             usd = None
