@@ -81,7 +81,7 @@ async def run_check(command: str, room: Room, timeout: float, only: Sequence[Tes
 
 
 async def _run_without_hooks(command: str, room: Room, timeout: float) -> CheckRun:
-    """Run a check as that of an unknown runner, since a hook may not fit the runner's version."""
+    """Run a check with no hooks, in case one does not fit the runner's version. The result lists no tests."""
     done = await room.run(_in_shell(command), timeout=timeout, join_output=True)
     output = trim(_path_shortener(room)(plain(done.excerpt(OUTPUT_LIMIT))).strip(), OUTPUT_LIMIT)
     failures = summary.failures(output)

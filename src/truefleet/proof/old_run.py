@@ -137,9 +137,11 @@ class OldTests:
         titles = [test.id for test in run.tests if not test.file]
         if not (titles and is_code(path) and is_test(path)):
             return False
+        if TEST_FILE.search(path):
+            return True
         files = Files(self.state.diff)
         source = decode(files.before(path) or files.after(path) or b"")
-        return bool(TEST_FILE.search(path)) or any(f"{q}{title}{q}" in source for title in titles for q in "'\"`")
+        return any(f"{quote}{title}{quote}" in source for title in titles for quote in "'\"`")
 
     def _completed(self, part: CheckRun, base: CheckRun, head: CheckRun) -> CheckRun | None:
         """Combine the results of `part` with head's for the other old tests.

@@ -143,10 +143,10 @@ class _Measurement:
         Only statements in functions count, as the others run on import. A branch counts by the changed statements
         in it, if it has any.
         """
-        aside = await offload(lambda: self._unshipped_files(reached))
-        inside = [each for each in self.statements if each.function and each.path not in aside]
-        holders = {node for each in inside for node in ancestors(each.node)}
-        required = {each for each in inside if not (each.is_optional or (each.is_branch and each.core in holders))}
+        unshipped = await offload(lambda: self._unshipped_files(reached))
+        inside = [each for each in self.statements if each.function and each.path not in unshipped]
+        enclosing = {node for each in inside for node in ancestors(each.node)}
+        required = {each for each in inside if not (each.is_optional or (each.is_branch and each.core in enclosing))}
         run, missed = len(required & reached), required - reached
         conditional, computing = (
             in_new_branches(inside),

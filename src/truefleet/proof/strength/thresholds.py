@@ -51,7 +51,7 @@ def skips_branches(computing: int, skipped: int) -> bool:
 def ignores_values(caught: int, survived: int, others_caught: int) -> bool:
     """Return whether the tests notice no wrong value, of two or more. They may still notice that code did not run.
 
-    If they catch more of the other mutants than that, the change is mostly about which code runs.
+    Return False if `others_caught`, the removed statements and negated conditions that they notice, outnumber those.
     """
     return survived >= max(2, others_caught) and not caught
 
