@@ -100,6 +100,14 @@ def suggests(page, word):
         return True
 
 
+def opens_side_bar(page):
+    """The status bar's items move while the editor starts, so a first click may miss."""
+    page.locator(".statusbar-item", has_text="truefleet").click()
+    with contextlib.suppress(AssertionError):
+        expect(page.locator(".sidebar").get_by_text("This project has no runs yet.")).to_be_visible(timeout=5000)
+        return True
+
+
 def row(page, text):
     return page.locator(".sidebar").get_by_role("treeitem").filter(has_text=text)
 
@@ -111,8 +119,7 @@ def act_on(page, text, action):
 
 def test_each_view_and_command(page, project, tmp_path):
     terminal = page.locator(".terminal-wrapper.active .xterm-rows")
-    page.locator(".statusbar-item", has_text="truefleet").click()
-    expect(page.get_by_text("This project has no runs yet.")).to_be_visible()
+    wait_for(lambda: opens_side_bar(page), 120)
 
     project.model.unused += [call("write_file", path="stats.py", content=FIXED), say("<i>Fixed.</i>")]
     in_webview(page, "textarea").fill(TASK)
