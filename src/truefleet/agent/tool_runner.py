@@ -147,6 +147,13 @@ class ToolRunner:
             tool = self.tools[call.name].parse(call.arguments)
         except (msgspec.DecodeError, RecursionError) as error:
             return self._refuse(call, "", "arguments", f"The arguments of {call.name} are wrong: {error}")
+        self.desk.resolved = {} if tool.effect == "read" and not self.desk.has_background else None
+        try:
+            return await self._run_if_allowed(key, call, tool)
+        finally:
+            self.desk.resolved = None
+
+    async def _run_if_allowed(self, key: str, call: ToolCall, tool: Tool) -> ToolResult:
         subject = tool.subject(self.desk)
         if call.name == HANDOFF:  # hand-off rules are enforced when the next agent takes over
             return await self._run(key, tool, subject)

@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become exit codes."""
 
-import gc
+import atexit
+import contextlib
 import os
 import sys
 from importlib import import_module
@@ -172,6 +173,21 @@ def cli() -> None:
 def main() -> None:
     # Our HTTP client would start a thread for each core. One is plenty for one event loop, and wakes it less often.
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
+    code: int | None = None
+    atexit.register(lambda: code is None or _exit_without_teardown(code))  # the first to be registered runs last
+    code = _run_command()
+    sys.exit(code)
+
+
+def _exit_without_teardown(code: int) -> None:
+    """End the process once its threads and exit handlers are done. Freeing every object would only cost time."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError, ValueError):  # its reader has gone, or it is closed
+            stream.flush()
+    os._exit(code)
+
+
+def _run_command() -> int:
     try:
         code = cli.main(_rewritten_arguments(sys.argv[1:]), prog_name="truefleet", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -190,8 +206,7 @@ def main() -> None:
         code = _fail(str(error), 2)
     except OSError as error:
         code = _fail(f"{error}. Check the path, its permissions and the free space, then try again.", 2)
-    gc.freeze()  # spares the collector a last walk over every module
-    sys.exit(code or 0)
+    return int(code or 0)
 
 
 def _sentence(text: str) -> str:

@@ -91,7 +91,8 @@ class Progress:
             if event.lasting or self.verbose:
                 self._print(f"{line(event.actor, 40)}: {line(event.action)}")
         elif isinstance(event, Decided) and event.action == "allow":
-            self(Acted(event.engine, f"{event.tool} {event.subject}"))
+            if self._is_terminal or self.verbose:
+                self(Acted(event.engine, f"{event.tool} {event.subject}"))
         elif isinstance(event, Entered):
             self(Acted(event.agent, "has the turn", lasting=True))
         elif isinstance(event, Decided | Flagged | Alerted | Gated):

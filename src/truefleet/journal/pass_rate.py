@@ -32,7 +32,7 @@ class PassRate:
         self.passed += has_passed
         self.total += 1
         self._recent.append(has_passed)
-        if len(self._recent) < MIN_CHECKS:
+        if len(self._recent) < MIN_CHECKS or self.passed == self.total:
             return None
         rate = sum(self._recent) / len(self._recent)
         burn = round((1 - rate) / (1 - OBJECTIVE), 6)

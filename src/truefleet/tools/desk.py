@@ -84,6 +84,7 @@ class Desk:
         self.offered: Collection[str] = ()  # the names of the agent's tools
         self.has_network = False  # all text is then screened
         self.commands_run = 0
+        self.resolved: dict[str, str] | None = None  # the paths of the current call, if no link can change during it
 
     @cached_property
     def background(self) -> Background:
@@ -128,6 +129,11 @@ class Desk:
         return self.inside(self._resolved(path))
 
     def _resolved(self, path: str) -> str:
+        if self.resolved is None:
+            return self._resolve(path)
+        return self.resolved.get(path) or self.resolved.setdefault(path, self._resolve(path))
+
+    def _resolve(self, path: str) -> str:
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
         if path.startswith(HOME):
