@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -179,7 +179,7 @@ def main() -> None:
     sys.exit(code)
 
 
-def _exit_without_teardown(code: int) -> None:
+def _exit_without_teardown(code: int) -> NoReturn:
     """End the process once its threads and exit handlers are done. Freeing every object would only cost time."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError, ValueError):  # its reader has gone, or it is closed

@@ -75,8 +75,8 @@ class Builder:
 
     @property
     def outputs_can_be_kept(self) -> bool:
-        """Whether the latest builds passed, and are of the kind whose output is in the tree."""
-        return not self.has_failed and all(build.outputs for build in self.builds)
+        """Whether the latest builds passed, and are of the kind whose output is in the project's folder."""
+        return not self.has_failed and all(build.outputs or build.installs_inside for build in self.builds)
 
     @property
     def has_failed(self) -> bool:

@@ -17,6 +17,7 @@ from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.detect.monorepo import affected_checks, unrunnable_elsewhere
 from truefleet.proof.independent_tests import Outcomes, run_outside_tests
 from truefleet.proof.judgement import Judgement
+from truefleet.proof.kept_builds import KeptBuilds
 from truefleet.proof.merge_check import confirm
 from truefleet.proof.trial import Trial, TrialInputs
 from truefleet.workspace.diff import Diff
@@ -52,6 +53,7 @@ class Gate:
         self._failed_last: frozenset[str] = frozenset()
         self._baseline: Baseline | None = None
         self._later_baselines: list[Baseline] = []  # for checks that the first left out
+        self._kept_builds = KeptBuilds(workspace)
         self._trials = itertools.count()
         self._outside_runs = itertools.count()
         self._run_lock = asyncio.Lock()
@@ -73,7 +75,7 @@ class Gate:
     def begin(self) -> None:
         """Start the base run in the background, so that its results are ready when the agent finishes."""
         if self.checks and not self._baseline:
-            check_copy = CheckCopy(self.workspace, self.start, "base", self.checks)
+            check_copy = self._new_copy("base")
             self._baseline = Baseline(check_copy, self.machine, cached=self._cached, earlier=self._earlier_base)
 
     async def require_start(self) -> None:
@@ -88,7 +90,7 @@ class Gate:
         if tree == self.start.tree:
             return Judgement("refuted", tree, tree, (NO_CHANGE,))
         if self.only_confirms and self.checks:
-            check_copy = CheckCopy(self.workspace, self.start, "merged", self.checks)
+            check_copy = self._new_copy("merged")
             self.report("running the checks on the merged changes")
             if confirmed := await confirm(check_copy, tree):
                 return confirmed
@@ -120,7 +122,7 @@ class Gate:
         for baseline in (first, *self._later_baselines):
             if baseline.limit_to(checks):
                 return baseline
-        check_copy = CheckCopy(self.workspace, self.start, f"base{len(self._later_baselines)}", self.checks)
+        check_copy = self._new_copy(f"base{len(self._later_baselines)}")
         baseline = Baseline(check_copy, self.machine, cached=self._cached)
         baseline.limit_to(checks)
         self._later_baselines.append(baseline)
@@ -144,12 +146,15 @@ class Gate:
     async def try_tests(self, tree: str, files: Mapping[str, TreeEntry | None]) -> Outcomes:
         """Run the tests in `files`, which the author of `tree` did not write, on a checkout of their own."""
         self.report("running the tests of a second opinion")
-        check_copy = CheckCopy(self.workspace, self.start, f"outside{next(self._outside_runs)}", self.checks)
+        check_copy = self._new_copy(f"outside{next(self._outside_runs)}")
         async with contextlib.nullcontext() if self.is_apart else self._run_lock:
             await check_copy.clear()
             outcomes = await run_outside_tests(check_copy, tree, files)
             await check_copy.clear()
         return outcomes
+
+    def _new_copy(self, name: str) -> CheckCopy:
+        return CheckCopy(self.workspace, self.start, name, self.checks, self._kept_builds)
 
     async def _check_copy(self, baseline: Baseline) -> CheckCopy:
         """Return a checkout for a trial.
@@ -163,7 +168,7 @@ class Gate:
         )
         if not (number := next(self._trials)) and baseline.task.done():
             return baseline.check_copy
-        check_copy = CheckCopy(self.workspace, self.start, f"trial{number}", self.checks)
+        check_copy = self._new_copy(f"trial{number}")
         await check_copy.clear()
         return check_copy
 

@@ -18,17 +18,17 @@ class GeneratedFiles:
     def has(self, tree: str) -> bool:
         return tree in self._paths and (self._folder / tree).is_dir()
 
-    def save(self, tree: str, copy: Copy, without: Sequence[str], since: float = 0) -> bool:
+    def save(self, tree: str, copy: Copy, without: Sequence[str], since: float = 0) -> list[str]:
         """Store the untracked files that `copy` got after `since`, outside the folders named in `without`.
 
-        Return whether there are any.
+        Return their paths.
         """
         others = (*without, *(f"/{path}" for path in copy.start.ignored.dependencies), "__pycache__")
         paths = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
         self._paths[tree] = [path for path in paths if (copy.root / path).lstat().st_ctime >= since]
         (self._folder / tree).mkdir(parents=True, exist_ok=True)
         _copy(self._paths[tree], copy.root, self._folder / tree)
-        return bool(self._paths[tree])
+        return self._paths[tree]
 
     def restore(self, tree: str, copy: Copy) -> None:
         _copy(self._paths[tree], self._folder / tree, copy.root)

@@ -54,15 +54,18 @@ class FileProvider:
                 # `git clean` would leave a submodule's folder as it is.
                 discard(layer.writes, *([layer.target] if _is_real_folder(layer.target) else []))
 
-    def was_written(self, paths: Iterable[str], since: float) -> bool:
-        """Return whether commands have written to the provided folders after `since`, other than to their caches."""
-        layers = (self._layer(self.origin / path, self.root / path) for path in paths)
-        for top in (upper if (upper := each.writes / "upper").exists() else each.target for each in layers):
-            for folder, inner, names in () if top.is_symlink() else os.walk(top):
-                inner[:] = set(inner) - {".cache", "__pycache__"}
-                if any(Path(folder, name).lstat().st_ctime >= since for name in names):
-                    return True
+    def was_written(self, path: str, since: float) -> bool:
+        """Return whether commands have written to a provided folder after `since`, other than to its caches."""
+        top = writes if (writes := self.writes_to(path)).exists() else self.root / path
+        for folder, inner, names in () if top.is_symlink() else os.walk(top):
+            inner[:] = set(inner) - {".cache", "__pycache__"}
+            if any(Path(folder, name).lstat().st_ctime >= since for name in names):
+                return True
         return False
+
+    def writes_to(self, path: str) -> Path:
+        """Return where the overlay of a provided folder keeps its writes. A clone has no such place."""
+        return self._layer(self.origin / path, self.root / path).writes / "upper"
 
     def _layer(self, source: Path, target: Path) -> Layer:
         return Layer.under(self.folder, source, target)

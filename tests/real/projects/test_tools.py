@@ -145,20 +145,51 @@ def test_a_package_with_no_build_of_its_own_is_built_by_the_workspace(make_proje
     assert done["verdict"] == "refuted" and "doubles fails, and did not before" in done.reasons, done
 
 
-def test_a_tree_is_built_again_only_if_the_build_writes_to_the_dependencies(make_project):
-    def count_builds(also):
-        with contextlib.closing(Counter()) as counter:
-            build = f"cp src.js out.js && bash -c ': </dev/tcp/127.0.0.1/{counter.port}'{also}"
-            package = json.dumps({"main": "out.js", "scripts": {"build": build, "test": "node --test"}})
-            files = {"package.json": package, "src.js": "module.exports = 1;\n", "a.test.js": "require('.');\n"}
-            ignored = {".gitignore": "node_modules\nout.js\n", "out.js": "", "node_modules/a/a.js": ""}
-            test = "require('node:test')('two', () => require('assert').equal(require('.'), 2));\n"
-            change = {"src.js": "module.exports = 2;\n", "b.test.js": test}
-            done = make_project(files | ignored).prove(change, "--service", counter.port)
-            assert done["verdict"] == "proven", done
-            return counter.take()
+def count_builds(make_project, step, sandbox="bubblewrap"):
+    """Prove a fix and a new test, and return how often a source that no probe or mutant changed was built."""
+    with contextlib.closing(Counter()) as counter:
+        count = f"bash -c ': </dev/tcp/127.0.0.1/{counter.port}'"
+        build = f"cp src.js out.js && {step} && if [ $(wc -c <src.js) -lt 21 ]; then {count}; fi"
+        package = json.dumps({"main": "out.js", "scripts": {"build": build, "test": "node --test"}})
+        old = "require('node:test')('loads', () => { require('.'); });\n"
+        files = {"package.json": package, "src.js": "module.exports = 1;\n", "a.test.js": old}
+        ignored = {".gitignore": "node_modules\nout.js\n", "out.js": "", "node_modules/a/a.js": ""}
+        test = "require('node:test')('two', () => require('assert').equal(require('.'), 2));\n"
+        change = {"src.js": "module.exports = 2;\n", "a.test.js": old + test}
+        done = make_project(files | ignored, sandbox).prove(change, "--service", counter.port)
+        assert done["verdict"] == "proven", done
+        return counter.take()
 
-    assert count_builds("") < count_builds(" && cp src.js node_modules/made.js")
+
+def test_trees_that_differ_only_in_files_that_the_build_does_not_read_share_a_build(make_project):
+    assert count_builds(make_project, "true") == 2
+    assert count_builds(make_project, "cat a.test.js") == 4
+
+
+def test_a_build_that_writes_to_the_dependencies_is_kept_only_where_they_have_an_overlay(make_project):
+    step = "cp src.js node_modules/made.js"
+    assert count_builds(make_project, step) == 2 < count_builds(make_project, step, "landlock")
+
+
+def test_a_kept_build_deletes_from_the_dependencies_what_the_build_deleted(make_project):
+    install = "rm -r node_modules/own node_modules/gone.js && mkdir node_modules/own && cp src.js node_modules/own"
+    scripts = {"build": f"touch out.js && {install}", "test": "node --test"}
+    old = """const assert = require('assert'), fs = require('fs'), test = require('node:test');
+test('is fresh', () => assert.deepEqual(fs.readdirSync('node_modules', {recursive: true}), ['own', 'own/src.js']));
+"""
+    project = make_project(
+        {
+            "package.json": json.dumps({"main": "out.js", "scripts": scripts}),
+            "src.js": "module.exports = 1;\n",
+            "a.test.js": old,
+            ".gitignore": "node_modules\nout.js\n",
+        }
+        | dict.fromkeys(["out.js", "node_modules/own/stale.js", "node_modules/gone.js"], "")
+    )
+    test = "test('two', () => assert.equal(require('own/src'), 2));\n"
+    done = project.prove({"src.js": "module.exports = 2;\n", "a.test.js": old + test})
+    assert done["verdict"] == "proven" and "two failed without" in done.reasons, done
+    assert "is fresh" not in done.reasons
 
 
 EXTENSION = """#include <Python.h>

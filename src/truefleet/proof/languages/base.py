@@ -64,6 +64,7 @@ class Build(Struct, frozen=True):
     done_by: str = NOTHING  # a pattern for a check that does this build itself
     requires: Sequence[str] = ()  # Python packages to install if the build fails without them
     is_needed: bool = False  # its outputs cannot be removed, so no check may run unless it succeeds
+    installs_inside: bool = False  # it installs the project into an environment in the project's own folder
 
 
 class Additions(Struct, frozen=True):

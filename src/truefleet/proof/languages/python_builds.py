@@ -29,11 +29,13 @@ def builds(root: Path, ignored: Sequence[Path]) -> Iterator[Build]:
         yield Build(folder, command, outputs, r"\bbuild_ext\b|\bmaturin develop\b", _requirements(folder))
     if environments(root, root):
         python = interpreter(root, root)[0]
-        for folder, is_editable in _installed_copies((root / shlex.split(python)[0]).parent.parent, root):
+        environment = Path(os.path.normpath(root / shlex.split(python)[0])).parent.parent
+        is_inside = environment.resolve().is_relative_to(root)
+        for folder, is_editable in _installed_copies(environment, root):
             if folder not in in_place:
                 target = shlex.quote(f"./{os.path.relpath(folder, root)}")
                 command = _reinstall(python, f"-e {target}" if is_editable else target)
-                yield Build(root, command, requires=_requirements(folder), is_needed=True)
+                yield Build(root, command, requires=_requirements(folder), is_needed=True, installs_inside=is_inside)
 
 
 def _installed_copies(environment: Path, root: Path) -> Iterator[tuple[Path, bool]]:
