@@ -4,11 +4,8 @@ A witness is a test that fails without the change and passes with it.
 """
 
 import itertools
-import re
 import time
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal
 
 from truefleet.core.grammars import language
 from truefleet.core.strength import LineMark, MutantResult, Strength
@@ -16,43 +13,30 @@ from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
 from truefleet.proof.compare import passing_ids
 from truefleet.proof.fail_to_pass import Witnesses
-from truefleet.proof.strength.mutants import DYNAMIC, Mutant, changed_result, choose_mutants
-from truefleet.proof.strength.probes import NUDGED, PROBES, with_helpers, with_probes
+from truefleet.proof.strength.grip import Grip, Outcome
+from truefleet.proof.strength.mutants import DYNAMIC, Mutant
+from truefleet.proof.strength.probes import PROBES, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import (
-    FUNCTION,
     LANGUAGES,
     Statement,
-    assigned_values,
     built_copies,
     changed_files,
-    function_name,
     in_new_branches,
 )
 from truefleet.proof.strength.thresholds import (
-    ASSERTION,
-    crashes_inside,
-    ignores_values,
     lacks_coverage,
-    misses_mutants,
-    outcome_of,
     skips_branches,
 )
 from truefleet.proof.strength.trivial_bodies import trivial_bodies
 from truefleet.proof.strength.uncalled_functions import changed_tests, unwired_functions
-from truefleet.proof.syntax_tree import ancestors, encode
+from truefleet.proof.syntax_tree import ancestors, decode
 from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Split, path_patterns
 from truefleet.proof.yardstick.shipped import is_shipped
 from truefleet.proof.yardstick.tree_reader import Files
 
-MAX_MUTANTS = 8  # mutants that count towards the result
-MAX_MUTANT_RUNS = 14  # including those that do not compile or change nothing
 MAX_TRIVIAL_BODIES = 3
-# Once no further mutant can lower the verdict, try more only within this time, or this share of the checks' time.
-SPARE_SECONDS, SPARE_SHARE = 1.0, 0.05
-# Stop trying mutants after this time, or this multiple of the checks' time if longer. A few are always tried.
-MAX_SECONDS, MAX_TIMES, MIN_MUTANTS = 180, 3, 4
 
 
 async def measure_strength(state: TrialState, split: Split, head: Runs, witnesses: Witnesses) -> Strength:
@@ -91,7 +75,7 @@ class _Measurement:
         self.statements = [statement for file in self.files.values() for statement in file.statements]
         # statements reached by any test that was run; None if probes do not work
         self.ran: set[Statement] | None = None
-        self.outcomes: list[tuple[Mutant, Literal["caught", "survived", "crashed"]]] = []
+        self.outcomes: list[tuple[Mutant, Outcome]] = []
         self.shortfalls: list[str] = []
         self.unmeasured: list[str] = []
         self.uncalled = list(unwired_functions(files, split, list(self.files.values())))
@@ -112,17 +96,19 @@ class _Measurement:
             copies = built_copies(self.files.values(), reached)
             self.files = {path: file for path, file in self.files.items() if path not in copies}
             self.statements = [each for each in self.statements if each.path not in copies]
-            await self._judge_mutants(runs, self._worth_mutating(reached), witnesses)
+            grip = Grip(runs, witnesses, self.files, self.trees)
+            await self._judge_mutants(grip, self._worth_mutating(reached), witnesses)
             await self._judge_coverage(reached)
             if self._is_sandboxed and not self.shortfalls:
-                await self._judge_trivial_bodies(runs, reached)
-            if not self.shortfalls and self._is_unobserved(witnesses):
+                await self._judge_trivial_bodies(grip, reached)
+            if not self.shortfalls and self._is_unobserved(grip):
                 self.shortfalls.append("No assertion was seen to fail, and part of the new code is not run")
             return
         runs = RewrittenRuns(self.state, self.head, witnesses.ids)
         if await runs.find_passing({}):
             self.unmeasured.append("probes do not work in this code, so it is not known which lines ran")
-            await self._judge_mutants(runs, [each for each in self.statements if not each.is_optional], witnesses)
+            grip = Grip(runs, witnesses, self.files, self.trees)
+            await self._judge_mutants(grip, [each for each in self.statements if not each.is_optional], witnesses)
         else:
             self.unmeasured.append("the tests that show the change do not pass a second time")
 
@@ -161,7 +147,7 @@ class _Measurement:
             return
         # Any test may run what must work as before: a refactored function, or the path past a witness's new error.
         refusing = {each.function for each in reached if each.is_raise}
-        kept = {each for each in missed if each.function in refusing or self._is_in_old_function(each)}
+        kept = {each for each in missed if each.function in refusing or self.files[each.path].had_function_of(each)}
         is_entered = not reached.isdisjoint(inside)
         if is_entered and not falls_short(missed - kept):
             self.ran = reached | (
@@ -183,114 +169,43 @@ class _Measurement:
         outside = (path for path in others if "/" in path and path.split("/")[0] not in tops)
         return {path for path in outside if not is_shipped(self.trees, path)}
 
-    async def _judge_trivial_bodies(self, runs: RewrittenRuns, reached: set[Statement]) -> None:
+    async def _judge_trivial_bodies(self, grip: Grip, reached: set[Statement]) -> None:
         """Record a shortfall if the witnesses pass when a new function that they call does nothing."""
-        new = [each for each in self.statements if each in reached and not self._is_in_old_function(each)]
-        usual_seconds = runs.seconds
+        new = [each for each in self.statements if each in reached and not self.files[each.path].had_function_of(each)]
         for mutant in itertools.islice(trivial_bodies(new, changed_tests(self.trees, self.split)), MAX_TRIVIAL_BODIES):
-            if await self._run_mutant(runs, mutant, usual_seconds) == "survived":
+            if await grip.run(mutant) == "survived":
                 self.outcomes.append((mutant, "survived"))
                 self.shortfalls.append(f"The tests that show the change still pass with {mutant.change}")
                 return
 
-    def _is_unobserved(self, witnesses: Witnesses) -> bool:
+    def _is_unobserved(self, grip: Grip) -> bool:
         """Return whether the witnesses leave new code out, and show only that the rest exists and does not crash."""
         if self.unmeasured or any(outcome == "caught" for _, outcome in self.outcomes):
             return False
-        if outcome_of(witnesses.failures) == "caught" or crashes_inside(witnesses.failures, self._is_old_product):
+        if grip.has_asserted or grip.has_crashed:
             return False
         left_out = (each for each in self.statements if each.function and each not in (self.ran or ()))
         return any(each.computes and language(each.path) in DYNAMIC for each in left_out)
-
-    def _is_in_old_function(self, statement: Statement) -> bool:
-        functions = (each for each in ancestors(statement.node) if FUNCTION.fullmatch(each.type))
-        name = next(filter(None, map(function_name, functions)), "")
-        return bool(re.search(rb"\b%s\b" % re.escape(encode(name)), self.files[statement.path].before))
 
     def _worth_mutating(self, reached: set[Statement]) -> list[Statement]:
         """Return the reached statements, except guards that no test triggers: negating one would fail any test."""
         untripped = {each.guard for each in self.statements if each not in reached and each.is_optional}
         return [each for each in self.statements if each in reached and each.core not in untripped]
 
-    async def _judge_mutants(self, runs: RewrittenRuns, statements: Sequence[Statement], witnesses: Witnesses) -> None:
+    async def _judge_mutants(self, grip: Grip, statements: Sequence[Statement], witnesses: Witnesses) -> None:
+        self.outcomes = grip.outcomes
         if not self._is_sandboxed:
             self.unmeasured.append("mutants are run only in a sandbox, since wrong code can do harm")
-            return
-        waiting = choose_mutants(statements, self.files)
-        del waiting[MAX_MUTANT_RUNS:]
-        usual_seconds, check_seconds = runs.seconds, sum(run.seconds for run in self.head)
-        # Count the old code as one more mutant: the witnesses are known to fail on it.
-        tally = Counter({"caught": int(outcome_of(witnesses.failures) == "caught")})
-        while waiting and (left := min(len(waiting), MAX_MUTANTS - len(self.outcomes))):
-            may_miss = misses_mutants(tally["caught"], tally["survived"] + left, 0)
-            is_settled = not (may_miss or self._ignores_values(sum(each.changes_a_value for each in waiting)))
-            seconds = time.monotonic() - self.began + usual_seconds
-            if is_settled and self.outcomes and seconds > max(SPARE_SECONDS, SPARE_SHARE * check_seconds):
-                break
-            if len(self.outcomes) >= MIN_MUTANTS and seconds > max(MAX_SECONDS, MAX_TIMES * check_seconds):
-                self.unmeasured.append("the time for mutants ran out")
-                return
-            mutant = waiting.pop(0)
-            if outcome := await self._run_mutant(runs, mutant, usual_seconds):
-                self.outcomes.append((mutant, outcome))
-                tally[outcome] += 1
-        if not (misses_mutants(tally["caught"], tally["survived"], tally["crashed"]) or self._ignores_values()):
-            return
-        more = await self._catches_of_a_fix(runs, witnesses, usual_seconds)
-        if not more or misses_mutants(tally["caught"] + more, tally["survived"], tally["crashed"]):
+        elif not await grip.try_mutants(statements, self.began, sum(run.seconds for run in self.head)):
+            self.unmeasured.append("the time for mutants ran out")
+        elif not await grip.holds(statements, self._source_of(witnesses)):
             self.shortfalls.append("The tests that show the change still pass when its code is made wrong")
 
-    def _ignores_values(self, untried: int = 0) -> bool:
-        """Return whether no wrong value is noticed, supposing that the `untried` ones survive too."""
-        tally = Counter(outcome for mutant, outcome in self.outcomes if mutant.changes_a_value)
-        others = [outcome for mutant, outcome in self.outcomes if not mutant.changes_a_value]
-        return ignores_values(tally["caught"], tally["survived"] + untried, others.count("caught"))
-
-    async def _catches_of_a_fix(self, runs: RewrittenRuns, witnesses: Witnesses, usual_seconds: float) -> int:
-        """Return the further catches of witnesses that ran old functions, and found them wrong.
-
-        Such a test has the input that matters, so a mutant may survive only because it makes no difference to the
-        result. One catch is for noticing a change to that result. One is for the old code's crash, unless the test is
-        seen to ignore what the code now gives.
-        """
-        survivors = [mutant for mutant, outcome in self.outcomes if outcome == "survived"]
-        has_asserted = outcome_of(witnesses.failures) == "caught"
-        has_crashed = not has_asserted and crashes_inside(witnesses.failures, self._is_old_product)
-        if not (has_asserted or has_crashed) or not all(self._is_in_old_function(each.statement) for each in survivors):
-            return 0
-        if any(each.statement.results for each in survivors):
-            return 0
-        results = set()
-        for path, function in dict.fromkeys((each.statement.path, each.statement.function) for each in survivors):
-            mutant = function and changed_result(path, function)
-            if mutant and (outcome := await self._run_mutant(runs, mutant, usual_seconds)):
-                self.outcomes.append((mutant, outcome))
-                results.add(outcome)
-        if "survived" in results:
-            return 0
-        if "caught" in results:
-            return 1 + has_crashed
-        ignores_argument = any(each.is_nudge and not assigned_values(each.statement.core) for each in survivors)
-        return int(has_crashed and not ignores_argument)
-
-    def _is_old_product(self, path: str) -> bool:
-        is_changed = any(each.endswith(f"/{path}") for each in self.files)  # Java's traces give no folder
-        return not path_patterns.is_testlike(path) and (is_changed or bool(self.trees.before(path)))
-
-    async def _run_mutant(
-        self, runs: RewrittenRuns, mutant: Mutant, usual_seconds: float
-    ) -> Literal["caught", "survived", "crashed"] | None:
-        """Run a mutant, and return its outcome, or None if it does not compile or changes nothing."""
-        file = self.files[mutant.statement.path]
-        source = with_helpers(file, mutant.edits, runs.folder)
-        results = [test for test in await runs.run_mutant({file.path: source}, usual_seconds) if test.id in runs.ids]
-        if failures := [test for test in results if test.outcome == "failed"]:
-            return outcome_of(failures)
-        if results and ASSERTION.search(runs.late_error):
-            return "caught"
-        if not results or (mutant.is_nudge and NUDGED not in runs.marks):
-            return None
-        return "survived"
+    def _source_of(self, witnesses: Witnesses) -> str:
+        """Return the text of the witnesses' files, and of the changed tests, since not every runner names a file."""
+        paths = {test.file for run in self.head for test in run.tests if test.id in witnesses.ids and test.file}
+        sources = (decode(self.trees.after(path) or b"") for path in paths)
+        return "\n".join([*sources, changed_tests(self.trees, self.split)])
 
     def result(self) -> Strength:
         mutants = (

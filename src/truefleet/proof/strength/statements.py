@@ -10,7 +10,17 @@ from msgspec import Struct
 
 from truefleet.core.grammars import language
 from truefleet.proof.suspect.new_lines import WrittenLines, edits
-from truefleet.proof.syntax_tree import STRINGS, STUB, ancestors, children, field, statements, text, written_rows
+from truefleet.proof.syntax_tree import (
+    STRINGS,
+    STUB,
+    ancestors,
+    children,
+    encode,
+    field,
+    statements,
+    text,
+    written_rows,
+)
 from truefleet.proof.yardstick.tree_reader import Files
 
 if TYPE_CHECKING:
@@ -38,6 +48,7 @@ LOGS = re.compile(
 FAILS = re.compile(r"(raise|throw|assert)\b|(panic|unreachable)!?\(|return\b.*(\bErr\(|Errorf\(|errors\.New\()")
 LEAVES_EARLY = re.compile(r"""(break|continue|return)( +([a-zA-Z_]\w*|0|-1|""|''|\[\]|\{\}),?)*;?""")
 ONLY_MOVES = re.compile(r"""(return|((const|let|var) )?\w+ :?=) (\w+|\[\]|\{\}|""|'');?""")
+CONSTRUCTORS = ("__init__", "__post_init__", "constructor")
 DEBUG_TEXT = ("__repr__", "toString", "String", "fmt")
 
 
@@ -121,6 +132,12 @@ class ChangedFile(Struct, frozen=True):
     before: bytes
     after: bytes
     statements: tuple[Statement, ...]
+
+    def had_function_of(self, statement: Statement) -> bool:
+        """Return whether the function around `statement` was in the file before the change."""
+        functions = (each for each in ancestors(statement.node) if FUNCTION.fullmatch(each.type))
+        name = next(filter(None, map(function_name, functions)), "")
+        return bool(re.search(rb"\b%s\b" % re.escape(encode(name)), self.before))
 
 
 def changed_files(files: Files, product: Sequence[str]) -> list[ChangedFile]:
@@ -213,6 +230,14 @@ def function_name(function: Node) -> str:
     holder = function.parent
     assigned = field(holder, "name", "left", "key") if holder and field(holder, "value", "right") == function else None
     return text(assigned or field(function, "name")).rpartition(".")[2]
+
+
+def called_as(node: Node) -> set[str]:
+    """Return the names by which a test would call the code at `node`: its functions', or a constructor's class's."""
+    names = {function_name(each) for each in ancestors(node) if FUNCTION.fullmatch(each.type)}
+    if not names.isdisjoint(CONSTRUCTORS):
+        names |= {text(field(each, "name")) for each in ancestors(node) if each.type.startswith("class")}
+    return names - {"", *CONSTRUCTORS}
 
 
 def assigned_values(core: Node) -> list[Node]:
