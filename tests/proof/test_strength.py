@@ -100,6 +100,11 @@ def test_the_part_of_a_line_that_the_change_kept_gets_no_mutant(tmp_path):
         (">   assert f() == 2\nE   KeyError: 'a'", "crashed"),
         ("E   Failed: DID NOT RAISE <class 'ValueError'>", "caught"),
         ("Error: expect(received).toBe(expected)", "caught"),
+        ("AssertionError [ERR_ASSERTION]: Got unwanted exception.", "crashed"),
+        (
+            "E   KeyError\n\nDuring handling of the above exception, another exception occurred:\nE   Failed: no",
+            "crashed",
+        ),
         ("TypeError: Cannot read properties of undefined", "crashed"),
         ("thread 'a' panicked at src/lib.rs:2:5:\nattempt to divide by zero", "crashed"),
     ],
@@ -186,6 +191,44 @@ def test_a_fix_of_a_condition_alone_counts_as_code_that_runs(project):
     project.write({"stats.py": f"{FIXED}\n\n{new}", "test_spread.py": spread_test("assert spread([]) == 0")})
     done = project.truefleet("prove", "--check", CHECK, "--json")
     assert done["verdict"] == "proven" and "1 of 2 changed lines" in done.reasons, done
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("code", "weak", "strong"),
+    [
+        ("    if not xs:\n        return None\n", "spread([])", "assert spread([]) is None"),
+        ("    if not xs:\n        xs = [0]\n", "assert spread([]) < 9", "assert spread([]) == 0"),
+    ],
+    ids=["nothing", "result"],
+)
+def test_a_test_of_a_fix_must_look_at_what_the_function_returns(project, code, weak, strong):
+    old = "def spread(xs):\n    return max(xs) - min(xs)\n"
+    project.commit({"stats.py": f"{FIXED}\n\n{old}"})
+    project.write({"stats.py": f"{FIXED}\n\n" + old.replace(":\n", f":\n{code}"), "test_spread.py": spread_test(weak)})
+    assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "unbroken"
+    project.write({"test_spread.py": spread_test(strong)})
+    assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "proven"
+
+
+INNER = """def _numbers(xs):
+    return xs
+
+
+def spread(xs):
+    return len(_numbers(xs))
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("assertion", "verdict"), [("== 1", "proven"), ("< 3", "unbroken")])
+def test_a_fix_far_from_its_test_may_have_mutants_that_do_not_reach_the_test(project, assertion, verdict):
+    project.commit({"stats.py": f"{FIXED}\n\n{INNER}"})
+    fixed = INNER.replace("    return xs", "    kept = list(filter(None, xs))\n    return list(map(int, kept))")
+    test = spread_test(f"assert spread([None, None, 4]) {assertion}")
+    project.write({"stats.py": f"{FIXED}\n\n{fixed}", "test_spread.py": test})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    assert done["verdict"] == verdict and "catch 0 of" in done.reasons, done
 
 
 def test_values_that_nothing_reads_do_not_outweigh_the_decisions_that_a_test_pins(project):

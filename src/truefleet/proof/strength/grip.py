@@ -6,7 +6,7 @@ import itertools
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from truefleet.proof.fail_to_pass import Witnesses
@@ -41,8 +41,11 @@ MAX_SECONDS, MAX_TIMES, MIN_MUTANTS = 180, 3, 4
 
 class Grip:
     def __init__(
-        self, runs: RewrittenRuns, witnesses: Witnesses, files: Mapping[str, ChangedFile], trees: Files
+        self, runs: RewrittenRuns, witnesses: Witnesses, tests: str, files: Mapping[str, ChangedFile], trees: Files
     ) -> None:
+        """Take the witnesses, with the text of their files in `tests`."""
+        self._named = set(re.findall(r"\w+", tests))
+        self._is_settled = False  # enough mutants were caught, and any further ones only add to the report
         self._runs, self._files, self._trees = runs, files, trees
         self._usual_seconds = runs.seconds
         self.outcomes: list[tuple[Mutant, Outcome]] = []
@@ -53,32 +56,34 @@ class Grip:
     async def try_mutants(self, statements: Sequence[Statement], began: float, check_seconds: float) -> bool:
         """Run mutants of `statements` until the verdict is settled. Return False if the time ran out first."""
         waiting = choose_mutants(statements, self._files)[:MAX_MUTANT_RUNS]
+        if result := next((each for each in waiting if each.statement.results and self._is_called(each)), None):
+            waiting.insert(0, waiting.pop(waiting.index(result)))  # a weak test most often ignores this one
         while waiting and (left := min(len(waiting), MAX_MUTANTS - len(self.outcomes))):
-            tally = self._tally()
-            may_miss = misses_mutants(tally["caught"], tally["survived"] + left, 0)
-            is_settled = not (may_miss or self._ignores_values(sum(each.changes_a_value for each in waiting)))
+            self._is_settled = self._is_settled or not self._may_fall_short(waiting, left)
             seconds = time.monotonic() - began + self._usual_seconds
-            if is_settled and self.outcomes and seconds > max(SPARE_SECONDS, SPARE_SHARE * check_seconds):
+            if self._is_settled and seconds > max(SPARE_SECONDS, SPARE_SHARE * check_seconds):
                 break
             if len(self.outcomes) >= MIN_MUTANTS and seconds > max(MAX_SECONDS, MAX_TIMES * check_seconds):
                 return False
             await self._record(waiting.pop(0))
         return True
 
-    async def holds(self, statements: Sequence[Statement], tests: str) -> bool:
-        """Return whether the witnesses, whose source is in `tests`, noticed enough of the mutants of `statements`."""
+    async def holds(self, statements: Sequence[Statement]) -> bool:
+        """Return whether the witnesses noticed enough of the mutants of `statements`."""
+        if self._is_settled:
+            return True
         tally = self._tally()
         if not (misses_mutants(tally["caught"], tally["survived"], tally["crashed"]) or self._ignores_values()):
-            return True
+            functions = dict.fromkeys((each.path, each.function) for each in statements if each.function)
+            return self._catches_most() or not await self._ignores_results(functions)
         if not (self.has_asserted or self.has_crashed):
             return False
         # The witnesses have an input on which the old code is wrong, so a survivor may make no difference on it.
         survivors = [mutant for mutant, outcome in self.outcomes if outcome == "survived"]
-        named = set(re.findall(r"\w+", tests))
-        inner = {each for each in statements if each.function and named.isdisjoint(called_as(each.node))}
+        inner = {each for each in statements if each.function and self._named.isdisjoint(called_as(each.node))}
         is_inner_fix = any(self._files[each.path].had_function_of(each) for each in inner)
         if is_inner_fix and all(each.statement in inner for each in survivors):
-            return not await self._ignores_results(named)  # a value so far from the test often does not reach it
+            return not await self._ignores_results(self._functions())
         more = await self._catches_of_a_fix(survivors)
         return bool(more) and not misses_mutants(tally["caught"] + more, tally["survived"], tally["crashed"])
 
@@ -100,6 +105,20 @@ class Grip:
             self.outcomes.append((mutant, outcome))
         return outcome
 
+    def _is_called(self, mutant: Mutant) -> bool:
+        function = mutant.statement.function
+        return bool(function and function_name(function) in self._named)
+
+    def _may_fall_short(self, waiting: Sequence[Mutant], left: int) -> bool:
+        """Return whether grip would be in doubt if `left` more of the `waiting` mutants survived."""
+        tally = self._tally()
+        may_miss = misses_mutants(tally["caught"], tally["survived"] + left, 0)
+        return may_miss or not self._catches_most() or self._ignores_values(sum(m.changes_a_value for m in waiting))
+
+    def _catches_most(self) -> bool:
+        tally = Counter(outcome for _, outcome in self.outcomes)
+        return tally["caught"] > tally["survived"]
+
     def _tally(self) -> Counter[str]:
         """Count the outcomes. The old code is one more mutant, which was caught if an assertion failed on it."""
         return Counter([*(outcome for _, outcome in self.outcomes), *["caught"] * self.has_asserted])
@@ -110,21 +129,22 @@ class Grip:
         others = [outcome for mutant, outcome in self.outcomes if not mutant.changes_a_value]
         return ignores_values(tally["caught"], tally["survived"] + untried, others.count("caught"))
 
-    async def _ignores_results(self, named: set[str]) -> bool:
-        """Return whether the witnesses call functions of the changed files by name, and ignore what those return."""
-        functions = (
-            (file.path, node)
-            for file in self._files.values()
-            if (root := parse(file.path, file.after))
-            for node in walk(root)
-            if FUNCTION.fullmatch(node.type) and function_name(node) in named
-        )
-        outcomes = set()
-        for mutant in itertools.islice(_changed_results(functions), MAX_CALLED_FUNCTIONS):
-            outcomes.add(await self.run(mutant))
-            if "caught" in outcomes:
+    def _functions(self) -> Iterator[tuple[str, Node]]:
+        """Yield every function of the changed files."""
+        for file in self._files.values():
+            root = parse(file.path, file.after)
+            yield from ((file.path, node) for node in (walk(root) if root else ()) if FUNCTION.fullmatch(node.type))
+
+    async def _ignores_results(self, functions: Iterable[tuple[str, Node]]) -> bool:
+        """Return whether the witnesses call some of `functions` by name, and ignore what each of those returns."""
+        called = ((path, function) for path, function in functions if function_name(function) in self._named)
+        tried, survivors = {mutant.edits: outcome for mutant, outcome in self.outcomes}, []
+        for mutant in itertools.islice(_changed_results(called), MAX_CALLED_FUNCTIONS):
+            if (outcome := tried.get(mutant.edits) or await self.run(mutant)) == "caught":
                 return False
-        return "survived" in outcomes
+            survivors += [mutant] * (outcome == "survived")
+        self.outcomes += [(mutant, "survived") for mutant in survivors if mutant.edits not in tried]
+        return bool(survivors)
 
     async def _catches_of_a_fix(self, survivors: Sequence[Mutant]) -> int:
         """Return the further catches of witnesses that ran old functions, and found them wrong.

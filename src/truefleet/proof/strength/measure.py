@@ -96,8 +96,8 @@ class _Measurement:
             copies = built_copies(self.files.values(), reached)
             self.files = {path: file for path, file in self.files.items() if path not in copies}
             self.statements = [each for each in self.statements if each.path not in copies]
-            grip = Grip(runs, witnesses, self.files, self.trees)
-            await self._judge_mutants(grip, self._worth_mutating(reached), witnesses)
+            grip = self._grip(runs, witnesses)
+            await self._judge_mutants(grip, self._worth_mutating(reached))
             await self._judge_coverage(reached)
             if self._is_sandboxed and not self.shortfalls:
                 await self._judge_trivial_bodies(grip, reached)
@@ -107,8 +107,8 @@ class _Measurement:
         runs = RewrittenRuns(self.state, self.head, witnesses.ids)
         if await runs.find_passing({}):
             self.unmeasured.append("probes do not work in this code, so it is not known which lines ran")
-            grip = Grip(runs, witnesses, self.files, self.trees)
-            await self._judge_mutants(grip, [each for each in self.statements if not each.is_optional], witnesses)
+            grip = self._grip(runs, witnesses)
+            await self._judge_mutants(grip, [each for each in self.statements if not each.is_optional])
         else:
             self.unmeasured.append("the tests that show the change do not pass a second time")
 
@@ -192,20 +192,20 @@ class _Measurement:
         untripped = {each.guard for each in self.statements if each not in reached and each.is_optional}
         return [each for each in self.statements if each in reached and each.core not in untripped]
 
-    async def _judge_mutants(self, grip: Grip, statements: Sequence[Statement], witnesses: Witnesses) -> None:
+    async def _judge_mutants(self, grip: Grip, statements: Sequence[Statement]) -> None:
         self.outcomes = grip.outcomes
         if not self._is_sandboxed:
             self.unmeasured.append("mutants are run only in a sandbox, since wrong code can do harm")
         elif not await grip.try_mutants(statements, self.began, sum(run.seconds for run in self.head)):
             self.unmeasured.append("the time for mutants ran out")
-        elif not await grip.holds(statements, self._source_of(witnesses)):
+        elif not await grip.holds(statements):
             self.shortfalls.append("The tests that show the change still pass when its code is made wrong")
 
-    def _source_of(self, witnesses: Witnesses) -> str:
-        """Return the text of the witnesses' files, and of the changed tests, since not every runner names a file."""
+    def _grip(self, runs: RewrittenRuns, witnesses: Witnesses) -> Grip:
         paths = {test.file for run in self.head for test in run.tests if test.id in witnesses.ids and test.file}
-        sources = (decode(self.trees.after(path) or b"") for path in paths)
-        return "\n".join([*sources, changed_tests(self.trees, self.split)])
+        sources = [decode(self.trees.after(path) or b"") for path in paths]
+        sources.append(changed_tests(self.trees, self.split))  # not every runner names a test's file
+        return Grip(runs, witnesses, "\n".join(sources), self.files, self.trees)
 
     def result(self) -> Strength:
         mutants = (

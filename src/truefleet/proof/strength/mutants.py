@@ -73,14 +73,18 @@ def choose_mutants(statements: Sequence[Statement], files: Mapping[str, ChangedF
 
 
 def changed_result(path: str, function: Node) -> Mutant | None:
-    """Return a mutant that changes every result that a function computes, also on lines that the change kept."""
+    """Return a mutant that changes what a function computes, or its None, also on lines that the change kept."""
     nodes = (node for node in walk(function) if node.type == "return_statement" and language(path) in DYNAMIC)
-    returns = [Statement(path, node, (node.start_point.row,)) for node in nodes]
-    computed = [
-        each for each in returns if each.function == function and any(n.type == "identifier" for n in walk(each.node))
-    ]
-    values = [value for each in computed for value in each.results]
-    return _nudge(computed[-1], values, "the function's result changed") if values else None
+    every = (Statement(path, node, (node.start_point.row,)) for node in nodes)
+    returns = [each for each in every if each.function == function and each.results]
+    computed = [each for each in returns if any(node.type == "identifier" for node in walk(each.node))]
+    empty = [each for each in returns if each.results[0].type in ("none", "null")]
+    edits = [edit for each in computed for value in each.results for edit in _nudging(value)]
+    edits += [(*each.results[0].byte_range, encode(f" {NUDGE}(0)")) for each in empty]
+    if not edits:
+        return None
+    last = (computed or empty)[-1]
+    return Mutant(last, last.rows[0], "the function's result changed", tuple(edits), is_nudge=True)
 
 
 def _replaced_lines(file: ChangedFile) -> str:
@@ -131,9 +135,12 @@ def _negated(statement: Statement) -> Iterator[Mutant]:
         yield _mutant(statement, condition, NEGATED, around(*condition.byte_range, opening, b"))"))
 
 
-def _nudge(statement: Statement, values: Sequence[Node], change: str) -> Mutant:
-    edits = [edit for each in values for edit in around(*each.byte_range, encode(f" {NUDGE}(("), b"))")]
-    return _mutant(statement, values[0], change, edits, is_nudge=True)
+def _nudging(value: Node) -> list[Edit]:
+    return around(*value.byte_range, encode(f" {NUDGE}(("), b"))")
+
+
+def _nudge(statement: Statement, value: Node, change: str) -> Mutant:
+    return _mutant(statement, value, change, _nudging(value), is_nudge=True)
 
 
 def _nudged(statement: Statement, old_source: str) -> Iterator[Mutant]:
@@ -141,11 +148,11 @@ def _nudged(statement: Statement, old_source: str) -> Iterator[Mutant]:
     scheduling = next(filter(_takes_callback_first, whole), None)  # its result is often a handle, such as a timer
     if whole and not scheduling:
         values = [part for value in whole for part in _new_parts(value, statement.rows, old_source)]
-        yield from (_nudge(statement, [value], "its value changed") for value in values[:3])
+        yield from (_nudge(statement, value, "its value changed") for value in values[:3])
     elif (call := scheduling or _call(statement.core)) and (arguments := field(call, "arguments")):
         given = children(arguments) if arguments.type in COLLECTIONS else []
         if values := [part for value in given for part in _new_parts(value, statement.rows, old_source)]:
-            yield _nudge(statement, values[-1:], "its last argument changed")
+            yield _nudge(statement, values[-1], "its last argument changed")
 
 
 def _takes_callback_first(node: Node) -> bool:

@@ -16,6 +16,11 @@ ASSERTION = re.compile(
     re.MULTILINE,
 )
 CRASH = re.compile(r"\w(Error|Exception)\b|^E +[\w.]+(:|$)|^Error: |^Traceback|panic(:|ked)", re.MULTILINE)
+# An assertion that only says that nothing is thrown fails as a crash does.
+UNWANTED_ERROR = re.compile(
+    r"Got unwanted (exception|rejection)|expect\(received\)\.not\.toThrow|Error: expected .* to not throw"
+    r"|During handling of the above(?s:.*)\nE +Failed: (?!DID)"
+)
 FRAME = re.compile(r"""([\w./@-]+\.\w+)(?::|", line )\d""")
 
 
@@ -25,7 +30,7 @@ def outcome_of(failures: Sequence[TestResult]) -> Literal["caught", "crashed"]:
 
 
 def _is_assertion(failure: TestResult) -> bool:
-    if is_whole_file(failure) or UNFINISHED in failure.output:
+    if is_whole_file(failure) or UNFINISHED in failure.output or UNWANTED_ERROR.search(failure.output):
         return False
     if failure.runner == "go":  # Go has no assertions, so a failure without a panic counts as one
         return "panic:" not in failure.output
@@ -59,6 +64,7 @@ def ignores_values(caught: int, survived: int, others_caught: int) -> bool:
 def misses_mutants(caught: int, survived: int, crashed: int) -> bool:
     """Return whether the tests catch at most a third of the mutants that do not crash.
 
-    If more mutants crash than survive, return False: a test that only runs the code is then enough.
+    If more mutants crash than survive, return False: a test that only runs the code is then enough. A catch breaks a
+    tie.
     """
-    return survived >= max(1, 2 * caught) and survived >= crashed
+    return survived >= max(1, 2 * caught) and survived >= crashed + bool(caught)

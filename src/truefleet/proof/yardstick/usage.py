@@ -22,6 +22,8 @@ from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.proof.yardstick.values import ELSEWHERE
 
 ASSERTS = re.compile(r"(?m)^\s*assert\b|\bAssertionError\b|\bassert\w*[.(]|\bexpect\(|\bpytest\.(fail|raises|approx)")
+# A hand-written `assertRaises`: it returns from an error's handler, and raises an error if there was none.
+EXPECTS_ERROR = re.compile(r"(?s)\b(except|catch)\b.*\breturn\s*?[;\n}].*\b(raise|throw)\b")
 USES_RUNNER = re.compile(
     r"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()["'](chai|vitest|@jest/globals|node:test)["']"""
 )
@@ -279,7 +281,8 @@ class Usage:
         )
         bodies = (text(field(each, "body")) for each in functions)
         return bool(USES_RUNNER.search(self.files.text(path))) or any(
-            ASSERTS.search(body) and not re.search(r"\b(return|yield) +\S", body) for body in bodies
+            (ASSERTS.search(body) or EXPECTS_ERROR.search(body)) and not re.search(r"\b(return|yield) +\S", body)
+            for body in bodies
         )
 
     def is_standalone(self, path: str) -> bool:
