@@ -214,3 +214,17 @@ def test_a_c_extension_is_never_the_users_old_one(make_project, sandbox, build):
     done = project.prove({"calc.c": EXTENSION.replace("+ 2", "* 2")})
     assert done["verdict"] == "proven", done
     assert project.sh(".venv/bin/python -c 'import calc; print(calc.twice(5))'") == "7"
+
+
+@pytest.mark.parametrize("sources", ['[Extension("calc", ["calc.c"])]', 'cythonize("calc.pyx")'])
+def test_c_code_that_cython_made_is_made_again(make_project, sources):
+    setup = (
+        f"from setuptools import *\nfrom Cython.Build import cythonize\nsetup(py_modules=[], ext_modules={sources})\n"
+    )
+    ignored = "*.so\n*.c\nbuild\n.venv\n__pycache__\n"
+    project = make_project({"calc.pyx": RIGHT, "setup.py": setup, "test_calc.py": TEST, ".gitignore": ignored})
+    project.sh(VENV)
+    project.lend_packages(".venv")
+    project.sh(".venv/bin/python -m cython calc.pyx && CFLAGS=-O0 .venv/bin/python setup.py -q build_ext -i")
+    done = project.prove({"calc.pyx": WRONG})
+    assert done["verdict"] == "refuted" and "test_five fails, and did not before" in done.reasons, done

@@ -26,7 +26,10 @@ def builds(root: Path, ignored: Sequence[Path]) -> Iterator[Build]:
             command = f"{python} {script} -q build_ext --inplace --force"
         else:
             command = _reinstall(python, "-e .")
-        yield Build(folder, command, outputs, r"\bbuild_ext\b|\bmaturin develop\b", _requirements(folder))
+        translated = [path for path in ignored if path.is_relative_to(folder) and _is_from_cython(path)]
+        command = _with_cython(command, python, [path.relative_to(folder) for path in translated])
+        requires = _requirements(folder) + ["cython"] * bool(translated)
+        yield Build(folder, command, [*outputs, *translated], r"\bbuild_ext\b|\bmaturin develop\b", requires)
     if environments(root, root):
         python = interpreter(root, root)[0]
         environment = Path(os.path.normpath(root / shlex.split(python)[0])).parent.parent
@@ -36,6 +39,22 @@ def builds(root: Path, ignored: Sequence[Path]) -> Iterator[Build]:
                 target = shlex.quote(f"./{os.path.relpath(folder, root)}")
                 command = _reinstall(python, f"-e {target}" if is_editable else target)
                 yield Build(root, command, requires=_requirements(folder), is_needed=True, installs_inside=is_inside)
+
+
+def _is_from_cython(path: Path) -> bool:
+    return path.suffix in (".c", ".cpp") and path.with_suffix(".pyx").is_file()
+
+
+def _with_cython(command: str, python: str, translated: Sequence[Path]) -> str:
+    """Return a build that makes these C files from their Cython sources, if `command` expects them to be there."""
+    if not translated:
+        return command
+    steps = (
+        f"{python} -m cython {shlex.quote(str(path.with_suffix('.pyx')))} {'--cplus ' * (path.suffix == '.cpp')}&& "
+        for path in translated
+    )
+    is_made = " && ".join(f"test -f {shlex.quote(str(path))}" for path in translated)
+    return f"{{ {command}; }} && {is_made} || {{ {''.join(steps)}{command}; }}"
 
 
 def _installed_copies(environment: Path, root: Path) -> Iterator[tuple[Path, bool]]:
