@@ -132,6 +132,14 @@ def test_a_test_that_needs_a_secret_and_a_service_pauses_with_both_flags(project
     assert (done.outcome, done["tests"]) == (("proven", 0), {"ran": 3, "skipped": 0}), done
 
 
+def test_a_service_that_is_not_running_pauses_the_run_and_refutes_nothing(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    project.commit(extra_test(f"assert socket.create_connection(('127.0.0.1', {port})).recv(1)", ""))
+    done = project.run(FIX, "--service", port)
+    assert done.outcome == ("paused", 3) and f"nothing listens on port {port}" in done.reasons, done
+
+
 def test_a_skip_that_the_users_shell_has_too_is_counted_and_pauses_nothing(project):
     project.env["MY_TOKEN"] = PASSWORD
     project.commit(extra_test("os.environ['MY_TOKEN']", "@unittest.skip('later')"))

@@ -10,6 +10,7 @@ from truefleet.proof.check import has_reported_a_pass, rerun
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.compare import is_whole_file
+from truefleet.proof.missing_access import require_services
 from truefleet.proof.result_cache import KeptRuns
 
 RERUNS = 3  # reruns of failing tests; after the first, only while nothing waits for the result
@@ -107,6 +108,8 @@ class Baseline:
             await asyncio.wait([self.task], timeout=_POLL_SECONDS)
         if self.task.done():
             self.task.result()  # an install may have paused the run
+        if self._finished_runs and not any(run.passed or run.has_passes for run in self._finished_runs):
+            await require_services(self.check_copy)
         if not self._are_detected or len(self._finished_runs) == len(self._checks):
             failure_causes.require_start(self._finished_runs, are_detected=self._are_detected)
 

@@ -11,6 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from truefleet.core.errors import Paused
+from truefleet.core.text import some
 from truefleet.core.threads import offload
 from truefleet.proof.check import run_check
 from truefleet.proof.check_copy import CheckCopy
@@ -42,6 +43,10 @@ async def require_needs_met(
         is_failing = not allowed_failures.passes(run) and (bool(failures) or not (run.failures or before.passed))
         if not (skipped or is_failing or (run.refused_ports and not run.tests)):
             continue
+        if is_failing and (
+            not before.passed or any(str(port) in _all_output(run) for port in check_copy.room.services)
+        ):
+            await require_services(check_copy)
         names, ports = await _missing_variables(check_copy, tree, run, skipped, is_failing=is_failing)
         if names or (ports := sorted({*ports, *run.refused_ports})):
             raise Paused(_remedy(run, names, sorted({*ports, *run.refused_ports}), is_failing=is_failing))
@@ -54,6 +59,15 @@ async def require_needs_met(
                 f"`{run.command}` writes to {path[1]}, which this sandbox cannot keep apart from your own files. "
                 "Have it use $TMPDIR, install bubblewrap, or pass --no-sandbox."
             )
+
+
+async def require_services(check_copy: CheckCopy) -> None:
+    """Raise `Paused` if a service that the owner gave to the checks is not running. Call this when they fail."""
+    if ports := await offload(check_copy.room.absent_services):
+        raise Paused(
+            f"The checks fail, and nothing listens on port {some([*map(str, ports)])} of this machine. "
+            "Start that service, or take it out of --service."
+        )
 
 
 async def _missing_variables(

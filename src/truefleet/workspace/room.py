@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from truefleet.workspace.sandbox import Access, Sandbox
 from truefleet.workspace.sandbox.environment import through_proxy
 from truefleet.workspace.sandbox.overlays import Layer
 
+CONNECT_SECONDS = 2
 NO_PORTS = (
     "The sandbox on this machine cannot open single hosts or ports: seccomp's notifications are not available. "
     "Install bubblewrap, or pass --allow-network to open all of the network."
@@ -102,6 +104,16 @@ class Room(Struct, frozen=True, kw_only=True):
         for port in ended.refused_ports:
             self.on_refusal(f"localhost:{port}")
         return ended
+
+    def absent_services(self) -> list[int]:
+        """Return the ports among `services` on which no server of the user's listens."""
+        return [port for port in self.services if not (_postgresql_sockets([port]) or _is_listening(port))]
+
+
+def _is_listening(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(("localhost", port), CONNECT_SECONDS):
+        return True
+    return False
 
 
 def _postgresql_sockets(ports: Sequence[int]) -> list[Path]:
