@@ -16,6 +16,12 @@ CASE = "import unittest\nclass T(unittest.TestCase):\n def test_a(self): pass"
 BARE_VENV = {".venv/bin/python": ""}
 VENV = BARE_VENV | {".venv/lib/python3.11/site-packages/pytest/__init__.py": ""}
 ONLY_A_AND_SAMPLE = ["cd libs/a && npm test", "cd libs/a/sample && npm test"]
+MEMBERS = {"pyproject.toml": ""} | {
+    path: PY["tests/test_a.py"] * path.endswith(".py")
+    for name in "ab"
+    for path in (f"{name}/pyproject.toml", f"{name}/tests/test_a.py")
+}
+EACH_MEMBER = [f"cd {name} && {PYTEST} tests" for name in "ab"]
 GO = {"go.mod": "module a", "a_test.go": ""}
 
 
@@ -48,6 +54,9 @@ def our_python(monkeypatch):
         ({"test_data.py": "print(1)", "tests/aid.py": ""}, []),
         ({"api/pyproject.toml": "", "api/test_a.py": CASE, "api/.venv/bin/python": ""}, [f"cd api && {UNITTEST}"]),
         (PY | {"docs/requirements.txt": ""}, [PYTEST]),
+        (MEMBERS, EACH_MEMBER),
+        (MEMBERS | PY, [*EACH_MEMBER, f"{PYTEST} --ignore=a --ignore=b"]),
+        (MEMBERS | {"pytest.ini": "[pytest]\naddopts = --import-mode=importlib"}, [PYTEST]),
         ({"package.json": package("jest")}, ["npm test"]),
         ({"package.json": package("jest"), "pnpm-lock.yaml": ""}, ["pnpm test"]),
         ({"package.json": package("jest"), "bun.lock": ""}, ["bun run test"]),

@@ -44,6 +44,14 @@ def test_a_monorepo_runs_the_parts_that_the_change_reaches(make_project):
     assert done["verdict"] == "refuted" and "test_upper fails" in done.reasons, done
 
 
+def test_a_python_package_of_a_monorepo_that_is_not_installed_is_left_out(make_project):
+    plugin = "import absent_server\nimport stats\ndef test_it(): pass\n"
+    files = {"lib/stats.py": STATS, "lib/tests/test_stats.py": TESTS, "plugin/tests/test_stats.py": plugin}
+    project = make_project(files | dict.fromkeys(["pyproject.toml", "lib/pyproject.toml", "plugin/pyproject.toml"], ""))
+    done = project.prove({"lib/stats.py": FIXED})
+    assert done["verdict"] == "proven" and "cannot run on the old code either" in done.reasons, done
+
+
 def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}

@@ -8,11 +8,14 @@ from pathlib import PurePosixPath
 
 from truefleet.core.grammars import suffix
 from truefleet.proof.baseline import Baseline
+from truefleet.proof.check_results import CheckRun
+from truefleet.proof.compare import is_whole_file
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Language
 from truefleet.workspace.diff import Diff
 
 _MANIFESTS = [name for language in LANGUAGES for name in language.manifests]
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(?:\w+\.)*(\w+)'")
 _PACKAGE_NAME = re.compile(rb'(?m)^\s*\{?\s*(?:"?name"? *[:=] *"([^"]+)"|module +(\S+))')
 
 
@@ -33,8 +36,15 @@ async def unrunnable_elsewhere(checks: Sequence[str], diff: Diff, prefix: str, b
     if not (others := [check for check in checks if _is_elsewhere(check, diff, prefix)]):
         return []
     baseline.is_wanted = True
-    broken = [run.command for run in await baseline.runs(others) if run.unrunnable]
+    broken = [run.command for run in await baseline.runs(others) if run.unrunnable or _lacks_packages(run, diff)]
     return broken if len(broken) < len(checks) else []
+
+
+def _lacks_packages(run: CheckRun, diff: Diff) -> bool:
+    """Return whether a part's tests fail only to import modules that the change does not add: it is not installed."""
+    changed = {part for change in diff.changes for part in PurePosixPath(change.path).with_suffix("").parts}
+    missing = [_MISSING_MODULE.search(test.output) if is_whole_file(test) else None for test in run.failures]
+    return bool(missing) and all(found and found[1] not in changed for found in missing)
 
 
 def _is_elsewhere(check: str, diff: Diff, prefix: str) -> bool:

@@ -45,7 +45,10 @@ def suites(survey: Survey) -> Iterator[Suite]:
         places = [Path()]
     for place in places:
         own = [file.relative_to(place) for file in modules if file.is_relative_to(place)]
-        yield from _project_suites(survey.folder / place, survey, own)
+        packages = (file.parent for file in survey.files if file.name in ("pyproject.toml", "setup.py"))
+        inner = outermost(each.relative_to(place) for each in packages if place in each.parents)
+        members = list(_member_suites(survey.folder / place, survey, own, inner))
+        yield from members or _project_suites(survey.folder / place, survey, own)
 
 
 def interpreter(folder: Path, root: Path) -> tuple[str, bool]:
@@ -87,6 +90,31 @@ def _project_suites(folder: Path, survey: Survey, modules: list[Path]) -> Iterat
         paths = _paths(declared[first])
         rest = [command for command in others if paths and _paths(declared[command]) != paths]
         yield from (Suite(folder, [command], "if it passes") for command in rest[:_MAX_EXTRA_SUITES])
+    yield from _linters(folder, survey, python)
+
+
+def _member_suites(folder: Path, survey: Survey, modules: list[Path], packages: list[Path]) -> Iterator[Suite]:
+    """Yield a suite for each package of a monorepo, if those hold most of its tests and nothing joins them in one run.
+
+    One process of pytest often cannot collect them all, as their test modules have the same names.
+    """
+    tests = _test_modules(folder, modules)
+    places = [each / name for each in packages for name in ("tests", "test")]
+    places = [place for place in places if any(place in file.parents for file in tests)]
+    inside = [file for file in tests if not set(packages).isdisjoint(file.parents)]
+    is_joined = re.search("testpaths|import-mode", _settings(folder, "pytest")) or any(
+        call.folder == folder and _test_arguments(call) and not _paths(call) for call in survey.calls
+    )
+    python, has_pytest = interpreter(survey.checkout / folder.relative_to(survey.root), survey.checkout)
+    if len(places) < 2 or 2 * len(inside) <= len(tests) or is_joined or not has_pytest:
+        return
+    for place in places:
+        own, _ = interpreter(survey.checkout / folder.relative_to(survey.root) / place.parent, survey.checkout)
+        yield Suite(folder / place.parent, [f"{own} -m pytest -q {place.name}"])
+    if len(inside) < len(tests):
+        others = shlex.join(f"--ignore={each}" for each in packages)
+        is_own = any(len(file.parts) < 3 and file.parts[0].startswith("test") for file in tests)  # and no example's
+        yield Suite(folder, [f"{python} -m pytest -q {others}"], "always" if is_own else "if it passes")
     yield from _linters(folder, survey, python)
 
 
@@ -192,9 +220,14 @@ def _only_reads(words: Sequence[str]) -> bool:
     return {"format", "--fix", "--fix-only", "--install-types", "--version", "--exit-zero"}.isdisjoint(words)
 
 
+def _settings(folder: Path, tool: str) -> str:
+    names = ("pyproject.toml", f"{tool}.toml", f"{tool}.ini", "setup.cfg", "tox.ini")
+    return "\n".join(text(folder / name) for name in names)
+
+
 def _configures(folder: Path, tool: str) -> bool:
-    settings = "\n".join(text(folder / name) for name in ("pyproject.toml", f"{tool}.toml", "setup.cfg", "tox.ini"))
-    return bool(re.search(rf"^\[(tool[.:])?{tool}\b", settings, re.M)) or (folder / f"{tool}.ini").exists()
+    has_section = re.search(rf"^\[(tool[.:])?{tool}\b", _settings(folder, tool), re.M)
+    return bool(has_section) or (folder / f"{tool}.ini").exists()
 
 
 def _may_hold_tests(file: Path) -> bool:
