@@ -11,6 +11,7 @@ from truefleet.core.grammars import language
 from truefleet.core.strength import LineMark, MutantResult, Strength
 from truefleet.core.text import printable, some
 from truefleet.core.threads import offload
+from truefleet.proof import narrowing
 from truefleet.proof.compare import passing_ids
 from truefleet.proof.fail_to_pass import Witnesses
 from truefleet.proof.strength.grip import Grip, Outcome
@@ -98,7 +99,7 @@ class _Measurement:
             self.statements = [each for each in self.statements if each.path not in copies]
             grip = self._grip(runs, witnesses)
             await self._judge_mutants(grip, self._worth_mutating(reached))
-            await self._judge_coverage(reached)
+            await self._judge_coverage(reached, witnesses)
             if self._is_sandboxed and not self.shortfalls:
                 await self._judge_trivial_bodies(grip, reached)
             if not self.shortfalls and self._is_unobserved(grip):
@@ -123,7 +124,7 @@ class _Measurement:
         marks = runs.marks
         return {statement for statement, name in names.items() if name in marks}
 
-    async def _judge_coverage(self, reached: set[Statement]) -> None:
+    async def _judge_coverage(self, reached: set[Statement], witnesses: Witnesses) -> None:
         """Record a shortfall if the witnesses run too few of the changed statements.
 
         Only statements in functions count, as the others run on import. A branch counts by the changed statements
@@ -150,15 +151,29 @@ class _Measurement:
         kept = {each for each in missed if each.function in refusing or self.files[each.path].had_function_of(each)}
         is_entered = not reached.isdisjoint(inside)
         if is_entered and not falls_short(missed - kept):
-            self.ran = reached | (
-                await self.probe(RewrittenRuns(self.state, self.head, passing_ids(self.head))) or set()
-            )
-            missed -= kept & self.ran
+            for ids in self._other_tests(witnesses):
+                self.ran = reached | (await self.probe(RewrittenRuns(self.state, self.head, ids)) or set())
+                if not falls_short(missed := missed - (kept & self.ran)):
+                    break
         if lacks_coverage(run, len(missed)):
             share = "less than half" if is_entered else "none"
             self.shortfalls.append(f"The tests that show the change run {share} of its code")
         elif falls_short(missed):
             self.shortfalls.append("The tests that show the change take none of its branches")
+
+    def _other_tests(self, witnesses: Witnesses) -> Iterator[set[str]]:
+        """Yield the tests in the witnesses' files, if those are quick beside the rest, and then all tests."""
+        files = self._files_of(witnesses)
+        parts = [narrowing.only(run, (test for test in run.tests if test.file in files)) for run in self.head]
+        pairs = [(part, run) for part, run in zip(parts, self.head, strict=True) if part.tests]
+        if pairs and all(
+            narrowing.can_run_in_parts(run) and narrowing.is_worth_running_alone(part, run) for part, run in pairs
+        ):
+            yield passing_ids(parts)
+        yield passing_ids(self.head)
+
+    def _files_of(self, witnesses: Witnesses) -> set[str]:
+        return {test.file for run in self.head for test in run.tests if test.id in witnesses.ids and test.file}
 
     def _unshipped_files(self, reached: set[Statement]) -> set[str]:
         """Return the files that did not run and that users do not get, such as benchmarks, if shipped code did run."""
@@ -202,8 +217,7 @@ class _Measurement:
             self.shortfalls.append("The tests that show the change still pass when its code is made wrong")
 
     def _grip(self, runs: RewrittenRuns, witnesses: Witnesses) -> Grip:
-        paths = {test.file for run in self.head for test in run.tests if test.id in witnesses.ids and test.file}
-        sources = [decode(self.trees.after(path) or b"") for path in paths]
+        sources = [decode(self.trees.after(path) or b"") for path in self._files_of(witnesses)]
         sources.append(changed_tests(self.trees, self.split))  # not every runner names a test's file
         return Grip(runs, witnesses, "\n".join(sources), self.files, self.trees)
 

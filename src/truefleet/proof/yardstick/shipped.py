@@ -10,6 +10,7 @@ from truefleet.proof.yardstick import path_patterns
 from truefleet.proof.yardstick.tree_reader import Files
 
 MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "package.json")
+LANGUAGE_IN_NAME = re.compile(r"(?i)^py(thon)?[-_]?(?!test)(?=\w{3})|[-_.]py(thon)?$")  # PyJWT is imported as `jwt`
 
 
 def is_shipped(files: Files, path: str) -> bool:
@@ -30,9 +31,9 @@ def is_shipped(files: Files, path: str) -> bool:
 def _declared(manifest: str, content: str) -> list[str]:
     """Return the package names and the paths that a manifest publishes."""
     if not manifest.endswith(".json"):
-        return [
-            name.replace(".", "_") for name in re.findall(r"(?i)\b(?:name|packages|py.modules)\W+(\w[\w./-]*)", content)
-        ]
+        names = re.findall(r"(?i)\b(?:name|packages|py.modules)\W+(\w[\w./-]*)", content)
+        imported = [LANGUAGE_IN_NAME.sub("", name) for name in names]
+        return [name.replace(".", "_") for name in dict.fromkeys([*names, *imported])]
     package = {}
     with contextlib.suppress(ValueError, TypeError):
         package = dict(json.loads(content))
