@@ -10,6 +10,7 @@ from tests.support.changes import Work
 from tests.support.project import CHECK, FIXED, STATS, Project
 from truefleet.proof.check_results import TestResult
 from truefleet.proof.strength.mutants import choose_mutants
+from truefleet.proof.strength.new_options import ignored_options
 from truefleet.proof.strength.probes import with_helpers, with_probes
 from truefleet.proof.strength.statements import changed_files
 from truefleet.proof.strength.thresholds import outcome_of
@@ -139,6 +140,7 @@ BRANCHES = "def spread(xs):\n    ys = []\n    for x in xs:\n        if x > 9: ys
 STATUS = "def spread(xs):\n    if xs:\n        xs[0] = 2 * len(xs)\n        return 2 + len(xs)\n    return 0\n"
 SORTS = "def spread(xs):\n    return sorted(xs)\n"
 DECIDES = "def spread(xs):\n    return max(xs) > min(xs)\n"
+FILTERS = BRANCHES.replace(": ys.append", ":\n            ys.append")
 GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return None\n    return max(xs) - min(xs)\n"
 
 
@@ -150,9 +152,10 @@ GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return No
         (STATUS, "assert spread([1]) != 0", "assert spread([1]) == 3", "still pass when its code is made wrong"),
         (GUARDED, "assert not any(map(spread, [[]]))", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
         (SORTS, "assert spread([1, 2]) == [1, 2]", "assert spread([2, 1]) == [1, 2]", "always returning `xs`"),
+        (FILTERS, "assert spread([1, 10]) in ([1], [10])", "assert spread([1, 10]) == [10]", "conditions negated"),
         (DECIDES, "assert spread([1, 2])", "assert spread([1, 2]) and not spread([1])", "always returning `True`"),
     ],
-    ids=["branches", "values", "guard", "argument", "truth"],
+    ids=["branches", "values", "guard", "argument", "conditions", "truth"],
 )
 def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, weak, strong, reason):
     project.commit({"stats.py": FIXED})
@@ -209,6 +212,34 @@ def test_a_test_of_a_fix_must_look_at_what_the_function_returns(project, code, w
     assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "unbroken"
     project.write({"test_spread.py": spread_test(strong)})
     assert project.truefleet("prove", "--check", CHECK, "--json")["verdict"] == "proven"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("test", "reason"),
+    [
+        ("assert spread([1, 4], scale=1) == 4", "still pass with `spread` ignoring `scale`"),
+        ("assert 'scale' in spread.__code__.co_varnames", "run none of its code"),
+        ("assert spread([1, 4], scale=2) == 8", "catch"),
+    ],
+    ids=["default", "signature", "used"],
+)
+def test_a_new_option_must_make_a_difference_to_its_test(project, test, reason):
+    old = "def spread(xs):\n    return max(xs)\n"
+    new = "def spread(xs, scale=1):\n    xs = [x * scale for x in xs]\n    return max(xs)\n"
+    project.commit({"stats.py": f"{FIXED}\n\n{old}"})
+    project.write({"stats.py": f"{FIXED}\n\n{new}", "test_spread.py": spread_test(test)})
+    done = project.truefleet("prove", "--check", CHECK, "--json")
+    assert reason in done.reasons and (done["verdict"] == "proven") == (reason == "catch"), done
+
+
+def test_a_mutant_ignores_a_new_option_of_javascript(tmp_path):
+    old = "const pad = (s) => s + ' '\nconsole.log(pad('a', { fill: '.' }))\n"
+    new = old.replace("(s) => s + ' '", "(s, { fill = ' ' } = {}) => s + fill")
+    (file,) = changed_files(Files(Work(tmp_path, {"a.js": old}, {"a.js": new}).diff), ["a.js"])
+    (mutant,) = ignored_options(file.statements, {"a.js": file})
+    assert output_of(tmp_path, "a.js", file.after) == "a."
+    assert output_of(tmp_path, "a.js", with_helpers(file, mutant.edits, tmp_path)) == "a"
 
 
 INNER = """def _numbers(xs):

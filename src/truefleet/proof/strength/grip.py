@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Outcome = Literal["caught", "survived", "crashed"]
 MAX_MUTANTS = 8  # mutants that count towards the result
 MAX_MUTANT_RUNS = 14  # including those that do not compile or change nothing
-MAX_CALLED_FUNCTIONS = 3  # whose results are changed, to learn whether the witnesses look at any
+MAX_FURTHER_MUTANTS = 3  # of each kind that can lower the verdict by itself
 # Once no further mutant can lower the verdict, try more only within this time, or this share of the checks' time.
 SPARE_SECONDS, SPARE_SHARE = 1.0, 0.05
 # Stop trying mutants after this time, or this multiple of the checks' time if longer. A few are always tried.
@@ -56,7 +56,9 @@ class Grip:
     async def try_mutants(self, statements: Sequence[Statement], began: float, check_seconds: float) -> bool:
         """Run mutants of `statements` until the verdict is settled. Return False if the time ran out first."""
         waiting = choose_mutants(statements, self._files)[:MAX_MUTANT_RUNS]
-        if result := next((each for each in waiting if each.statement.results and self._is_called(each)), None):
+        if result := next(
+            (each for each in waiting if each.statement.results and self.is_called(each.statement)), None
+        ):
             waiting.insert(0, waiting.pop(waiting.index(result)))  # a weak test most often ignores this one
         while waiting and (left := min(len(waiting), MAX_MUTANTS - len(self.outcomes))):
             self._is_settled = self._is_settled or not self._may_fall_short(waiting, left)
@@ -87,7 +89,7 @@ class Grip:
         more = await self._catches_of_a_fix(survivors)
         return bool(more) and not misses_mutants(tally["caught"] + more, tally["survived"], tally["crashed"])
 
-    async def run(self, mutant: Mutant) -> Outcome | None:
+    async def _run(self, mutant: Mutant) -> Outcome | None:
         """Run a mutant, and return its outcome, or None if it does not compile or changes nothing."""
         runs, file = self._runs, self._files[mutant.statement.path]
         sources = {file.path: with_helpers(file, mutant.edits, runs.folder)}
@@ -101,13 +103,40 @@ class Grip:
         return "survived"
 
     async def _record(self, mutant: Mutant) -> Outcome | None:
-        if outcome := await self.run(mutant):
+        if outcome := await self._run(mutant):
             self.outcomes.append((mutant, outcome))
         return outcome
 
-    def _is_called(self, mutant: Mutant) -> bool:
-        function = mutant.statement.function
-        return bool(function and function_name(function) in self._named)
+    def is_called(self, statement: Statement) -> bool:
+        """Return whether the witnesses' files name the function that holds `statement`."""
+        return bool(statement.function and function_name(statement.function) in self._named)
+
+    async def first_survivor(self, mutants: Iterable[Mutant]) -> Mutant | None:
+        """Try a few of `mutants`, and record only the first that survives."""
+        for mutant in itertools.islice(mutants, MAX_FURTHER_MUTANTS):
+            if await self._outcome(mutant) == "survived":
+                self._add_survivors([mutant])
+                return mutant
+        return None
+
+    async def all_survive(self, mutants: Iterable[Mutant], *, despite_crashes: bool = False) -> bool:
+        """Try a few of `mutants`. If the witnesses pass with each that takes effect, record those and return True."""
+        survivors = []
+        for mutant in itertools.islice(mutants, MAX_FURTHER_MUTANTS):
+            outcome = await self._outcome(mutant)
+            if outcome == "caught" or (outcome == "crashed" and not despite_crashes):
+                return False
+            survivors += [mutant] * (outcome == "survived")
+        self._add_survivors(survivors)
+        return bool(survivors)
+
+    async def _outcome(self, mutant: Mutant) -> Outcome | None:
+        known = (outcome for tried, outcome in self.outcomes if tried.edits == mutant.edits)
+        return next(known, None) or await self._run(mutant)
+
+    def _add_survivors(self, mutants: Iterable[Mutant]) -> None:
+        tried = {mutant.edits for mutant, _ in self.outcomes}
+        self.outcomes += [(mutant, "survived") for mutant in mutants if mutant.edits not in tried]
 
     def _may_fall_short(self, waiting: Sequence[Mutant], left: int) -> bool:
         """Return whether grip would be in doubt if `left` more of the `waiting` mutants survived."""
@@ -138,13 +167,7 @@ class Grip:
     async def _ignores_results(self, functions: Iterable[tuple[str, Node]]) -> bool:
         """Return whether the witnesses call some of `functions` by name, and ignore what each of those returns."""
         called = ((path, function) for path, function in functions if function_name(function) in self._named)
-        tried, survivors = {mutant.edits: outcome for mutant, outcome in self.outcomes}, []
-        for mutant in itertools.islice(_changed_results(called), MAX_CALLED_FUNCTIONS):
-            if (outcome := tried.get(mutant.edits) or await self.run(mutant)) == "caught":
-                return False
-            survivors += [mutant] * (outcome == "survived")
-        self.outcomes += [(mutant, "survived") for mutant in survivors if mutant.edits not in tried]
-        return bool(survivors)
+        return await self.all_survive(_changed_results(called), despite_crashes=True)
 
     async def _catches_of_a_fix(self, survivors: Sequence[Mutant]) -> int:
         """Return the further catches of witnesses that ran old functions, and found them wrong.

@@ -3,7 +3,6 @@
 A witness is a test that fails without the change and passes with it.
 """
 
-import itertools
 import time
 from collections.abc import Collection, Iterator, Sequence
 
@@ -15,7 +14,8 @@ from truefleet.proof import narrowing
 from truefleet.proof.compare import passing_ids
 from truefleet.proof.fail_to_pass import Witnesses
 from truefleet.proof.strength.grip import Grip, Outcome
-from truefleet.proof.strength.mutants import DYNAMIC, Mutant
+from truefleet.proof.strength.mutants import DYNAMIC, NEGATED, Mutant, choose_mutants
+from truefleet.proof.strength.new_options import ignored_options
 from truefleet.proof.strength.probes import PROBES, with_probes
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import (
@@ -36,8 +36,6 @@ from truefleet.proof.trial_state import Runs, TrialState
 from truefleet.proof.yardstick import Split, path_patterns
 from truefleet.proof.yardstick.shipped import is_shipped
 from truefleet.proof.yardstick.tree_reader import Files
-
-MAX_TRIVIAL_BODIES = 3
 
 
 async def measure_strength(state: TrialState, split: Split, head: Runs, witnesses: Witnesses) -> Strength:
@@ -101,7 +99,7 @@ class _Measurement:
             await self._judge_mutants(grip, self._worth_mutating(reached))
             await self._judge_coverage(reached, witnesses)
             if self._is_sandboxed and not self.shortfalls:
-                await self._judge_trivial_bodies(grip, reached)
+                await self._judge_inputs(grip, self._worth_mutating(reached))
             if not self.shortfalls and self._is_unobserved(grip):
                 self.shortfalls.append("No assertion was seen to fail, and part of the new code is not run")
             return
@@ -132,7 +130,7 @@ class _Measurement:
         """
         unshipped = await offload(lambda: self._unshipped_files(reached))
         inside = [each for each in self.statements if each.function and each.path not in unshipped]
-        enclosing = {node for each in inside for node in ancestors(each.node)}
+        enclosing = {node for each in inside if not each.is_optional for node in ancestors(each.node)}
         required = {each for each in inside if not (each.is_optional or (each.is_branch and each.core in enclosing))}
         run, missed = len(required & reached), required - reached
         conditional, computing = (
@@ -184,14 +182,18 @@ class _Measurement:
         outside = (path for path in others if "/" in path and path.split("/")[0] not in tops)
         return {path for path in outside if not is_shipped(self.trees, path)}
 
-    async def _judge_trivial_bodies(self, grip: Grip, reached: set[Statement]) -> None:
-        """Record a shortfall if the witnesses pass when a new function that they call does nothing."""
-        new = [each for each in self.statements if each in reached and not self.files[each.path].had_function_of(each)]
-        for mutant in itertools.islice(trivial_bodies(new, changed_tests(self.trees, self.split)), MAX_TRIVIAL_BODIES):
-            if await grip.run(mutant) == "survived":
-                self.outcomes.append((mutant, "survived"))
-                self.shortfalls.append(f"The tests that show the change still pass with {mutant.change}")
-                return
+    async def _judge_inputs(self, grip: Grip, reached: Sequence[Statement]) -> None:
+        """Record a shortfall if the witnesses' inputs or assertions leave what is new in a function without effect."""
+        called = [each for each in reached if grip.is_called(each)]
+        new = [each for each in called if not self.files[each.path].had_function_of(each)]
+        trivial = trivial_bodies(new, changed_tests(self.trees, self.split))
+        conditions = [each for each in choose_mutants(new, self.files) if each.change == NEGATED]
+        if mutant := await grip.first_survivor(trivial):
+            self.shortfalls.append(f"The tests that show the change still pass with {mutant.change}")
+        elif await grip.all_survive(options := list(ignored_options(called, self.files))):
+            self.shortfalls.append(f"The tests that show the change still pass with {options[0].change}")
+        elif await grip.all_survive(conditions):
+            self.shortfalls.append("The tests that show the change still pass with any of its conditions negated")
 
     def _is_unobserved(self, grip: Grip) -> bool:
         """Return whether the witnesses leave new code out, and show only that the rest exists and does not crash."""

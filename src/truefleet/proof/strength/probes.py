@@ -36,7 +36,7 @@ def with_probes(file: ChangedFile, names: Mapping[Statement, str], folder: Path)
     edits: list[Edit] = []
     for statement in reversed(file.statements):  # where two end together, the inner one is closed first
         probe = _fill_template(template.replace("NAME", names[statement]), file, folder)
-        edits += _probe_edits(probe, statement, file.after)
+        edits += inserted_before(probe, statement, file.after)
     return with_helpers(file, edits, folder)
 
 
@@ -72,7 +72,8 @@ def _fill_template(template: str, file: ChangedFile, folder: Path) -> bytes:
     return encode(named.replace("FOLDER", json.dumps(str(folder), ensure_ascii=False)))
 
 
-def _probe_edits(probe: bytes, statement: Statement, source: bytes) -> Iterator[Edit]:
+def inserted_before(probe: bytes, statement: Statement, source: bytes) -> Iterator[Edit]:
+    """Yield the edits that run the code in `probe` just before `statement`."""
     node = statement.node
     while node.parent and node.parent.type == "labeled_statement":  # a label must stay on its loop
         node = node.parent
