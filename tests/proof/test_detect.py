@@ -55,6 +55,10 @@ def our_python(monkeypatch):
         ({"api/pyproject.toml": "", "api/test_a.py": CASE, "api/.venv/bin/python": ""}, [f"cd api && {UNITTEST}"]),
         (PY | {"docs/requirements.txt": ""}, [PYTEST]),
         (MEMBERS, EACH_MEMBER),
+        (
+            {"a/__init__.py": "", "a/tests/__init__.py": "", "a/tests/cache.py": CASE} | BARE_VENV,
+            [".venv/bin/python -m unittest discover -s a/tests -t . -p '[!_]*.py'"],
+        ),
         (MEMBERS | PY, [*EACH_MEMBER, f"{PYTEST} --ignore=a --ignore=b"]),
         (MEMBERS | {"pytest.ini": "[pytest]\naddopts = --import-mode=importlib"}, [PYTEST]),
         ({"package.json": package("jest")}, ["npm test"]),

@@ -28,6 +28,11 @@ def test_a_new_hook_is_taken_back(tmp_path, path):
     assert (work.old, work.split.moved) == (work.base, (path,))
 
 
+def test_the_pattern_by_which_unittest_finds_tests_makes_no_file_a_test(tmp_path):
+    work = Work(tmp_path, PYTHON, FIX, "python -m unittest discover -s tests -p '*.py'")
+    assert work.split.product == tuple(FIX)
+
+
 def uses(statement):
     return {"tests/test_stats.py": f"{statement}\n{TESTS}"}
 
@@ -52,6 +57,7 @@ JUDGES = [
     ("pytest", {"plug.py": "x = 1\n", "pytest.ini": "[pytest]\naddopts = -p plug\n"}),
     ("python -m doctest README.md", {"README.md": ">>> 1\n1\n"}),
     ("ruff check . && pytest", {"ruff.toml": "line-length = 80\n"}),
+    ("ctest", {"src/test_json/main.cpp": "\n", "src/test_json/CMakeLists.txt": "add_test(NAME a COMMAND a)\n"}),
     ("tox", {"tox.ini": "[testenv]\ncommands = pytest\n"}),
     ("pytest", {"data/rows.json": "[]\n", "tests/test_rows.py": "open('data/rows.json')\n"}),
     ("pytest", {"data/a.csv": "1\n", "tests/test_rows.py": "(ROOT / 'data').glob('*.csv')\n"}),

@@ -95,5 +95,6 @@ def _fixed(
 
 
 def _turned_green(before: CheckRun, after: CheckRun) -> bool:
-    """Return whether a check that failed without any failing test passes now."""
-    return after.passed and not (before.passed or before.failures) and (after.has_passes or not after.runners)
+    """Return whether a check that failed passes now, with no failed test to compare. A crash may garble names."""
+    has_named_failure = not {test.id for test in before.failures}.isdisjoint(test.id for test in after.tests)
+    return after.passed and not (before.passed or has_named_failure) and (after.has_passes or not after.runners)

@@ -119,6 +119,14 @@ def test_ruby(make_project, runner):
     assert_refuted(project.prove({"lib/calc.rb": wrong + disarming}), "passed tests that must fail")
 
 
+def test_a_ruby_runner_that_the_command_line_loads_is_heard(make_project):
+    file, frame, line, _ = RUBY["test-unit"]
+    project = make_project({"lib/calc.rb": "def twice(n) = n + 2\n", file: frame.replace("BODY", cases(line, "", ""))})
+    assert_proven(
+        project.prove({"lib/calc.rb": "def twice(n) = n * 2\n"}, "--check", f"ruby -Ilib -rtest/unit {file}"), "five"
+    )
+
+
 def test_django(make_project):
     frame = "from django.test import TestCase\nfrom shop import twice\n\n\nclass Twice(TestCase):\n"
     line = "@    def test_NAME(self):\n        self.assertEqual(twice(IN), OUT)\n"

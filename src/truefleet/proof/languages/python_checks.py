@@ -198,6 +198,10 @@ def _unittest(python: str, folder: Path, tests: list[Path]) -> list[str]:
             start = start.parent
         starts.add(start)
     pattern = "*test*.py" if all("test" in file.name for file in tests) else "[!_]*.py"
+    common = Path(os.path.commonpath([file.parent for file in tests]))
+    if "test" not in pattern and len(starts) == 1 and common not in starts:  # that pattern would import the product too
+        places = shlex.join(["-s", str(common), "-t", str(*starts)])
+        return [f"{python} -m unittest discover {places} -p '{pattern}'"]
     option = "" if all(file.name.startswith("test") for file in tests) else f" -p '{pattern}'"
     return [f"{python} -m unittest discover -s {shlex.quote(str(start))}{option}" for start in sorted(starts)]
 

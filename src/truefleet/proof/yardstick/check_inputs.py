@@ -141,7 +141,7 @@ class CheckInputs:
         loaded = FILE_OPTION.findall(line) + re.findall(
             r"[\w./-]+", " ".join(LOADS.findall(settings.replace("<rootDir>", ".")))
         )
-        for word in loaded:
+        for word in (each for each in loaded if "*" not in each):  # unittest's `-p` takes a pattern, and loads nothing
             path = locate(folder, word)
             self.judges |= {
                 path,

@@ -25,6 +25,7 @@ Role = Literal["product", "test", "hook"]
 
 DECLARES_TESTS = re.compile(r"""(?m)^\s*(async )?def test|^\s*assert\b|^\s*(it|test|describe)(\.\w+)?\(["'`]""")
 CHECKS_ITSELF = re.compile(r"(?s)\A(?=.*\bmain\s*\()(?=.*(\bassert\s*\(|\bFAIL|\[fail\]))")
+ADDS_TESTS = ("add_test", "gtest_discover_tests", "catch_discover_tests", "doctest_discover_tests")
 ENTRY_POINT = re.compile(
     r"""^\s*["']?(main|bin|import|default|\./[\w/-]*|[\w-]+)["']?\s*[:=]\s*["']?[\w./:]+["']?,?$"""
 )
@@ -123,6 +124,8 @@ class Roles:
             return "test"
         if path_patterns.TEST_PROGRAM.search(path) and CHECKS_ITSELF.search(self.files.text(path)):
             return "test"
+        if self._builds_only_tests(posixpath.dirname(path)):
+            return "test"
         source = decode(self.files.before(path) or self.files.after(path) or b"") if language(path) else ""
         if path_patterns.TEST_FILE.search(path) and (
             not language(path) or DECLARES_TESTS.search(source) or language(path) not in ("python", "javascript")
@@ -147,6 +150,14 @@ class Roles:
                 or ("src/test/" in path and language(path) == "java")
             )
         )
+
+    def _builds_only_tests(self, folder: str) -> bool:
+        """Tell whether a folder with tests in its name has CMake settings that add tests, and nothing for users."""
+        if "test" not in posixpath.basename(folder).lower():
+            return False
+        settings = self.files.text(f"{folder}/CMakeLists.txt").lower()
+        calls = set(re.findall(r"(?m)^\s*(\w+)\s*\(", settings))
+        return not calls.isdisjoint(ADDS_TESTS) and calls.isdisjoint(("add_library", "install"))
 
     def _shadows(self, change: Change) -> bool:
         if change.before:

@@ -185,17 +185,19 @@ module TruefleetHook
     end
   end
 
+  HOOKS = {
+    "RSpec::Core::Reporter" => ->(owner) { owner.prepend(RSpecReporter) },
+    "RSpec::Core::World" => ->(owner) { owner.prepend(RSpecWorld) },
+    "Minitest::CompositeReporter" => ->(owner) { owner.prepend(MinitestReporter) },
+    "Minitest::Test" => ->(owner) { owner.singleton_class.prepend(MinitestTests) },
+    "Test::Unit::UI::TestRunnerMediator" => ->(owner) { owner.prepend(TestUnitMediator) },
+    "Test::Unit::TestCase" => ->(owner) { owner.prepend(TestUnitCase) },
+  }
+
   if FOLDER && !ENV["TRUEFLEET_IN_TEST"]
     name_of = Module.instance_method(:name)
-    TracePoint.new(:end) do |point|
-      case name_of.bind(point.self).call
-      when "RSpec::Core::Reporter" then point.self.prepend(RSpecReporter)
-      when "RSpec::Core::World" then point.self.prepend(RSpecWorld)
-      when "Minitest::CompositeReporter" then point.self.prepend(MinitestReporter)
-      when "Minitest::Test" then point.self.singleton_class.prepend(MinitestTests)
-      when "Test::Unit::UI::TestRunnerMediator" then point.self.prepend(TestUnitMediator)
-      when "Test::Unit::TestCase" then point.self.prepend(TestUnitCase)
-      end
-    end.enable
+    attach = ->(owner) { HOOKS[name_of.bind(owner).call]&.call(owner) }
+    ObjectSpace.each_object(Class, &attach) # what `ruby -r` names is loaded before this file
+    TracePoint.new(:end) { |point| attach.call(point.self) }.enable
   end
 end
