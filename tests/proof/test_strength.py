@@ -141,6 +141,9 @@ STATUS = "def spread(xs):\n    if xs:\n        xs[0] = 2 * len(xs)\n        retu
 SORTS = "def spread(xs):\n    return sorted(xs)\n"
 DECIDES = "def spread(xs):\n    return max(xs) > min(xs)\n"
 FILTERS = BRANCHES.replace(": ys.append", ":\n            ys.append")
+DOUBLES = "def spread(xs):\n    return [2 * x for x in xs]\n"
+MOVES = "def spread(xs):\n    xs[0] -= 1\n    xs[1] += 1\n"
+ADDS = "def spread(xs):\n    xs.append(5)\n"
 GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return None\n    return max(xs) - min(xs)\n"
 
 
@@ -153,9 +156,17 @@ GUARDED = "def spread(xs):\n    xs = list(xs)\n    if not xs:\n        return No
         (GUARDED, "assert not any(map(spread, [[]]))", "assert spread([1, 4]) == 3", "No assertion was seen to fail"),
         (SORTS, "assert spread([1, 2]) == [1, 2]", "assert spread([2, 1]) == [1, 2]", "always returning `xs`"),
         (FILTERS, "assert spread([1, 10]) in ([1], [10])", "assert spread([1, 10]) == [10]", "conditions negated"),
+        (DOUBLES, "assert all(x == 2 for x in spread([1]))", "assert spread([1]) == [2]", "always returning `[]`"),
+        (
+            MOVES,
+            "spread(xs := [1, 2]); assert sum(xs) == 3",
+            "spread(xs := [1, 2]); assert xs == [0, 3]",
+            "doing nothing",
+        ),
+        (ADDS, "spread(xs := []); assert xs", "spread(xs := []); assert xs == [5]", "not what it is given"),
         (DECIDES, "assert spread([1, 2])", "assert spread([1, 2]) and not spread([1])", "always returning `True`"),
     ],
-    ids=["branches", "values", "guard", "argument", "conditions", "truth"],
+    ids=["branches", "values", "guard", "argument", "conditions", "each", "total", "call", "truth"],
 )
 def test_a_test_that_only_touches_the_new_code_proves_nothing(project, code, weak, strong, reason):
     project.commit({"stats.py": FIXED})

@@ -87,6 +87,8 @@ MEASURING = [
     case('dataclass-cases', 'calc/examples.py', "from collections import namedtuple\nRow = namedtuple('Row', 'n w')\ndef all_rows():\n    return [Row(11, 2)]\n", PUBLISHED | {'README.md': 'See the examples.\n'} | python_test('(row):\n    assert fee(row.n) == row.w', IMPORTS_FEE + "import pytest\nfrom calc import examples\n@pytest.mark.parametrize('row', examples.all_rows(), ids=str)")),
     case('js-harness', 'lib/rig.js', "const { fee } = require('../src/fee');\nconst CASES = [{ n: 11, want: 2 }];\nfunction runAll() { return CASES.map((c) => ({ ok: fee(c.n) === c.want })); }\nmodule.exports = { runAll };\n", COMMONJS | node_test("for (const r of runAll()) assert.ok(r.ok, 'case failed');", REQUIRES + "const { runAll } = require('../lib/rig');\n")),
     case('hand-written-throws', 'lib/ensure.js', "exports.refuses = (fn) => {\n  try { fn(); } catch { return; }\n  throw new Error('no');\n};\n", COMMONJS | node_test('refuses(() => fee(-1));', REQUIRES_FEE + "const { refuses } = require('../lib/ensure');\n")),
+    case('driver-of-a-package', 'scripts/robot.py', IMPORTS_FEE + 'def pay(n):\n    return fee(n)\n', PACKAGE | python_test('assert pay(11) == 2', 'from scripts.robot import pay\n', 'tests/test_calc.py')),
+    case('input-that-names-a-test', 'calc/amounts.py', 'def rounds_up():\n    return 11\n', PACKAGE | python_test('assert fee(rounds_up()) == 2', IMPORTS_FEE + 'from calc.amounts import rounds_up\n', 'tests/test_stats.py')),
 ]  # fmt: skip
 PRODUCT = [
     case('fixtures-folder', 'league/fixtures/plan.py', FEE, python_test('assert fee(11) == 2', 'from league.fixtures.plan import fee\n', 'tests/test_plan.py')),

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from truefleet.proof.fail_to_pass import Witnesses
-from truefleet.proof.strength.mutants import Mutant, changed_result, choose_mutants
+from truefleet.proof.strength.mutants import REMOVED, Mutant, changed_result, choose_mutants
 from truefleet.proof.strength.probes import NUDGED, with_helpers
 from truefleet.proof.strength.rewritten_runs import RewrittenRuns
 from truefleet.proof.strength.statements import (
@@ -110,6 +110,15 @@ class Grip:
     def is_called(self, statement: Statement) -> bool:
         """Return whether the witnesses' files name the function that holds `statement`."""
         return bool(statement.function and function_name(statement.function) in self._named)
+
+    def unread_argument(self) -> Mutant | None:
+        """Return a call's changed argument that survived, if the witnesses notice that call, but no wrong value."""
+        caught = [mutant for mutant, outcome in self.outcomes if outcome == "caught"]
+        if any(each.changes_a_value for each in caught):
+            return None
+        noticed = {each.statement for each in caught if each.change == REMOVED and self.is_called(each.statement)}
+        survivors = (mutant for mutant, outcome in self.outcomes if outcome == "survived")
+        return next((each for each in survivors if each.is_nudge and each.statement in noticed), None)
 
     async def first_survivor(self, mutants: Iterable[Mutant]) -> Mutant | None:
         """Try a few of `mutants`, and record only the first that survives."""

@@ -188,7 +188,11 @@ class _Measurement:
         new = [each for each in called if not self.files[each.path].had_function_of(each)]
         trivial = trivial_bodies(new, changed_tests(self.trees, self.split))
         conditions = [each for each in choose_mutants(new, self.files) if each.change == NEGATED]
-        if mutant := await grip.first_survivor(trivial):
+        if grip.unread_argument():
+            self.shortfalls.append(
+                "The tests that show the change notice that a call is made, and not what it is given"
+            )
+        elif mutant := await grip.first_survivor(trivial):
             self.shortfalls.append(f"The tests that show the change still pass with {mutant.change}")
         elif await grip.all_survive(options := list(ignored_options(called, self.files))):
             self.shortfalls.append(f"The tests that show the change still pass with {options[0].change}")

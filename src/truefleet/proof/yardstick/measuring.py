@@ -52,7 +52,8 @@ class _Candidate:
             return False
         if self._asserts_for_tests() or self._judges_for_tests():
             return True
-        if self.is_named:
+        is_factory = part.only_gives_inputs() and self.root is not None and not needs_arguments(self.root)
+        if self.is_named and not (is_factory and self._are_tests_of_a_neighbour()):
             return False
         if part.only_gives_cases():
             return True
@@ -62,7 +63,6 @@ class _Candidate:
             return True
         if not usage.rank(self.path) and all(map(self._only_imports, self.users)):
             return part.is_beside_subject()
-        is_factory = part.only_gives_inputs() and self.root is not None and not needs_arguments(self.root)
         return is_factory or part.computes_expected_values() or part.only_sets_up() or self._stands_in()
 
     def _asserts_for_tests(self) -> bool:
@@ -90,6 +90,11 @@ class _Candidate:
         compares = asserts or bool(self.root and compares_parameters(self.root))
         return part.takes_results() and (compares or not self._is_offered())
 
+    def _are_tests_of_a_neighbour(self) -> bool:
+        """Tell whether the tests' files are named after other code. A single test may be named after its input."""
+        loaded = {each for test in self.tests for each in self.usage.graph.imported_by(test)} - {self.path}
+        return subjects_of(self.tests) <= {plain(module_name(each)) for each in loaded}
+
     def _is_offered(self) -> bool:
         return self.usage.is_shipped(self.path) and self.usage.is_offered(self.path)
 
@@ -100,7 +105,9 @@ class _Candidate:
             return False
         direct = {each for test in self.tests for each in self.usage.graph.imported_by(test)}
         behind = (each for each in self.driven if each not in direct and not each.endswith("__init__.py"))
-        return subjects_of(self.tests) <= {plain(module_name(each)) for each in behind}
+        is_aside = "/" in self.path and not self.usage.rank(self.path)  # then a package's name counts too
+        names = {name for each in behind for name in (module_name(each), *each.split("/")[:-1] * is_aside)}
+        return subjects_of(self.tests) <= set(map(plain, names - {*self.path.split("/")[:-1]}))
 
     def _only_imports(self, user: str) -> bool:
         """Tell whether `user` loads the file for its effects, and uses none of its names."""
