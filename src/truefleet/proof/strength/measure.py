@@ -130,8 +130,9 @@ class _Measurement:
         """
         unshipped = await offload(lambda: self._unshipped_files(reached))
         inside = [each for each in self.statements if each.function and each.path not in unshipped]
-        enclosing = {node for each in inside if not each.is_optional for node in ancestors(each.node)}
+        enclosing = {node for each in inside for node in ancestors(each.node)}
         required = {each for each in inside if not (each.is_optional or (each.is_branch and each.core in enclosing))}
+        required = required or {each for each in inside if not each.is_optional}
         run, missed = len(required & reached), required - reached
         conditional, computing = (
             in_new_branches(inside),
