@@ -49,3 +49,15 @@ def test_nothing_of_the_holdout_is_told(project, tmp_path, expected, verdict):
     assert done["verdict"] == verdict
     assert "secret" not in done.out + done.err
     assert "98765" not in done.reasons + done["details"]
+
+
+def test_a_flaky_test_that_cannot_be_run_alone_is_tried_again_with_its_check(project):
+    """It fails on the second run of the old code, and on the first run of the new."""
+    script = """echo >> "$HOME/runs$(cat version)"; echo 1..1
+[ $(($(wc -l < "$HOME/runs$(cat version)") + $(cat version))) != 3 ] && echo 'ok 1 - timed' && exit
+echo 'not ok 1 - timed'; exit 1
+"""
+    project.commit({"test.sh": script, "version": "1\n"})
+    project.write({"version": "2\n"})
+    done = project.truefleet("prove", "--check", "sh test.sh", "--json")
+    assert done.code == 0 and "Excused as flaky before the change: timed" in done.reasons, done

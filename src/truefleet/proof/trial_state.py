@@ -92,8 +92,9 @@ class TrialState:
             )
 
     async def _each_reaches_outcome(self, outcome: str, run: CheckRun, ids: set[str], tries: int) -> bool:
+        runs_whole = not run.launches and run.seconds < narrowing.MIN_SECONDS  # its tests cannot be run alone
         for _ in range(tries):
-            again = await self.rerun(run, ids)
+            again = (await self.check_copy.run([run.command]))[0] if runs_whole else await self.rerun(run, ids)
             if not (ids := ids - {test.id for test in again.tests if test.outcome == outcome}):
                 return True
         return False
