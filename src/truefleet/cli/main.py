@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import click
 
@@ -174,17 +174,19 @@ def main() -> None:
     # Our HTTP client would start a thread for each core. One is plenty for one event loop, and wakes it less often.
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")
     code: int | None = None
-    atexit.register(lambda: code is None or _exit_without_teardown(code))  # the first to be registered runs last
+    atexit.register(lambda: _exit_without_teardown(code))  # the first to be registered runs last
     code = _run_command()
     sys.exit(code)
 
 
-def _exit_without_teardown(code: int) -> NoReturn:
+def _exit_without_teardown(code: int | None) -> None:
     """End the process once its threads and exit handlers are done. Freeing every object would only cost time."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        with contextlib.suppress(OSError, ValueError):  # its reader has gone, or it is closed
+    if code is None:  # an exception is ending the process
+        return
+    with contextlib.suppress(OSError, ValueError):  # Python's own exit then reports the output that was lost
+        for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
-    os._exit(code)
+        os._exit(code)
 
 
 def _run_command() -> int:
