@@ -15,7 +15,7 @@ from truefleet.proof.languages.base import Language
 from truefleet.workspace.diff import Diff
 
 _MANIFESTS = [name for language in LANGUAGES for name in language.manifests]
-_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(?:\w+\.)*(\w+)'")
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")  # adding `lib.new` may be the task
 _PACKAGE_NAME = re.compile(rb'(?m)^\s*\{?\s*(?:"?name"? *[:=] *"([^"]+)"|module +(\S+))')
 
 
@@ -41,7 +41,7 @@ async def unrunnable_elsewhere(checks: Sequence[str], diff: Diff, prefix: str, b
 
 
 def _lacks_packages(run: CheckRun, diff: Diff) -> bool:
-    """Return whether a part's tests fail only to import modules that the change does not add: it is not installed."""
+    """Return whether a part's tests fail only to import top-level packages that the change does not add."""
     changed = {part for change in diff.changes for part in PurePosixPath(change.path).with_suffix("").parts}
     missing = [_MISSING_MODULE.search(test.output) if is_whole_file(test) else None for test in run.failures]
     return bool(missing) and all(found and found[1] not in changed for found in missing)
