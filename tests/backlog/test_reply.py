@@ -3,10 +3,12 @@ import shlex
 
 import pytest
 
+import truefleet
 from tests.support.model_server import call, say
 from tests.support.project import CHECK, FIX, FIXED, TESTS, on_terminal
 from tests.support.team import write_pipeline
 from truefleet.records.commit_message import message
+from truefleet.records.receipt import receipt_of
 
 AGENT = f'case "$(cat)" in *"Add a note"*) echo note > NOTES; echo "Add a note on medians";; *) {FIX} esac'
 
@@ -18,6 +20,15 @@ def test_a_reply_adds_a_commit_and_the_whole_is_judged_against_the_first_base(pr
     assert [each["path"] for each in done["changes"]] == ["NOTES", "stats.py"]
     assert project.git("log", "--format=%s", "main..median").splitlines() == ["add a note on medians", "fix median()"]
     assert project.truefleet("verify", first["run"]).code == 0
+
+
+def test_a_record_keeps_its_receipt_when_a_reply_follows(project, monkeypatch):
+    monkeypatch.setenv("TRUEFLEET_HOME", project.env["TRUEFLEET_HOME"])
+    first = project.run(FIX)
+    record = truefleet.show(first["run"])
+    project.truefleet("reply", first["run"], "Tidy.", "--engine", "cmd:echo 'BLOCKED: how?'")
+    assert truefleet.show(first["run"]).result.verdict == "paused"
+    assert receipt_of(record).verdict == "proven"
 
 
 def test_a_refuted_reply_leaves_the_branch_as_it_was(project):

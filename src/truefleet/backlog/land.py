@@ -25,7 +25,7 @@ from truefleet.records import commit_message
 from truefleet.records.history import show
 from truefleet.records.landed import Landed, runs_before, trailer
 from truefleet.records.publish import UNSIGNED
-from truefleet.records.receipt import receipt
+from truefleet.records.receipt import receipt, receipt_of
 from truefleet.records.record import Record
 from truefleet.records.request import ProveRequest
 from truefleet.records.verify import verify
@@ -261,4 +261,4 @@ class _Lander:
 
 def _checks_of(record: Record) -> list[str]:
     """Return the checks that a run passed, which may have been detected for its own change."""
-    return [line.command for line in receipt(record.run).lines if line.stage == "head"]
+    return [line.command for line in receipt_of(record).lines if line.stage == "head"]

@@ -31,7 +31,7 @@ from truefleet.journal.writer import Observer
 from truefleet.records import commit_message
 from truefleet.records.history import show
 from truefleet.records.landed import runs_before
-from truefleet.records.receipt import receipt
+from truefleet.records.receipt import receipt_of
 from truefleet.records.record import Record
 from truefleet.records.request import ChangeRequest
 from truefleet.records.run_view import held_push, pull_file
@@ -162,7 +162,7 @@ class _PullRequest:
         if is_accepted and not (pull and pull_request_text.marker(record.run, branch.local_tip) in pull.body):
             issue = record.request.issue if isinstance(record.request, ChangeRequest) else 0
             text = pull_request_text.description(
-                summary, result, receipt(record.run), issue, branch.local_tip, self._scrub
+                summary, result, receipt_of(record), issue, branch.local_tip, self._scrub
             )
             if pull:
                 await self.forge.set_body(pull.number, text)

@@ -112,10 +112,11 @@ def show(run: str | None, form: str, as_json: bool) -> None:
     """Show the verdict of RUN (by default the latest), and its receipt."""
     from truefleet.cli import receipts
     from truefleet.records import receipt_text
+    from truefleet.records.receipt import receipt_of
 
     view = truefleet.run_view(run)
     record, result = view.record, view.record.result
-    receipt = truefleet.receipt(record.run) if result.attempts and result.attempts[-1].judgement else None
+    receipt = receipt_of(record) if result.attempts and result.attempts[-1].judgement else None
     if as_json or form == "json":
         emit(_document(view) | {"receipt": receipt})
     elif form == "md":

@@ -11,13 +11,14 @@ import msgspec
 from msgspec import Struct
 
 from truefleet.core.errors import UsageError
+from truefleet.core.home import state_dir
 from truefleet.core.options import Options
 from truefleet.core.result import Result, Waiver
 from truefleet.journal.events import Finished
 from truefleet.journal.reader import Reader, decode
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.judgement import Judgement, ProofEvidence
-from truefleet.records.record import look_up
+from truefleet.records.record import Record, look_up
 from truefleet.workspace.project import Folder
 
 
@@ -114,7 +115,13 @@ def _line(evidence: ProofEvidence, run: CheckRun) -> ReceiptLine:
 
 
 def receipt(run: str | None = None, *, cwd: Folder = None) -> Receipt:
-    with look_up(run, cwd) as (reader, record):
+    with look_up(run, cwd) as (_, record):
+        return receipt_of(record)
+
+
+def receipt_of(record: Record) -> Receipt:
+    """Return the receipt of a record that was read earlier. The run itself may have gone on since."""
+    with Reader(state_dir()) as reader:
         return Receipt.of(record.result, judgement_of(reader, record.result), record.options)
 
 
