@@ -77,6 +77,12 @@ def our_python(monkeypatch):
         ({"package.json": package("jest"), "a/package.json": package("jest")}, ["npm test"]),
         (PY | {"my web/package.json": package("jest"), "yarn.lock": ""}, [PYTEST, "cd 'my web' && yarn test"]),
         (PY | {"package.json": package("pytest")}, ["npm test"]),
+        (
+            BARE_VENV
+            | MEMBERS
+            | {f"{name}/tests/{file}": CASE for name in "ab" for file in ("test_a.py", "__init__.py")},
+            [f"cd {name} && ../{UNITTEST}" for name in "ab"],
+        ),
         ({"Cargo.toml": "[workspace]", "a/Cargo.toml": ""}, ["cargo test --workspace --no-fail-fast"]),
         (GO | {"tools/go.mod": ""}, ["go test ./...", "cd tools && go test ./..."]),
         (

@@ -87,6 +87,26 @@ def test_a_timer_gets_a_wrong_delay_and_not_a_wrong_handle(tmp_path):
     assert [each.change for each in choose_mutants(file.statements, {"a.js": file})] == ["its last argument changed"]
 
 
+@pytest.mark.parametrize(
+    ("before", "value", "count"),
+    [
+        ("HELP = 'Old.'\n", "('Give me a '\n    'name.')", 0),
+        ("", "'Give me a name.'", 1),
+        ("HELP = ''\n", "'a b c'", 1),
+    ],
+)
+def test_only_a_reworded_message_gets_no_mutant(tmp_path, before, value, count):
+    file = replace(changed(tmp_path, "a.py", f"HELP = {value}\n"), before=before.encode())
+    assert len(choose_mutants(file.statements, {"a.py": file})) == count
+
+
+def test_a_hash_that_comes_with_equality_need_not_run(tmp_path):
+    file = changed(
+        tmp_path, "a.py", "def __eq__(a, b):\n    return a.x == b.x\ndef __hash__(a):\n    return hash(a.x)\n"
+    )
+    assert [each.is_optional for each in file.statements] == [False, True]
+
+
 def test_the_part_of_a_line_that_the_change_kept_gets_no_mutant(tmp_path):
     file = changed(tmp_path, "a.py", "def f(a, b):\n    return a > 0 or b - 1 != 2\n")
     file = replace(file, before=b"def f(a, b):\n    return b - 1 != 2\n")

@@ -144,3 +144,13 @@ def test_settings_may_follow_the_product_while_their_test_passes(tmp_path):
     test = python_test("assert fee(10) == json.load(open('openapi.json'))['fee']")
     work = Work(tmp_path, PACKAGE | test | {"openapi.json": "1"}, {"openapi.json": "2"}, test_files=frozenset(test))
     assert work.split.product == ("openapi.json",)
+
+
+@pytest.mark.parametrize("path", ["lib/__checks/fee.js", "lib/__checks/new.js"])
+def test_a_script_among_the_tests_that_ran_is_a_test_whatever_its_name(tmp_path, path):
+    test = node_test(
+        "assert.equal(fee(10), 1);", REQUIRES + "const { fee } = require('calc');\n", "lib/__checks/fee.js"
+    )
+    edits = {path: test["lib/__checks/fee.js"].replace("10", "11")}
+    work = Work(tmp_path, COMMONJS | test, edits, "npm test", test_files=frozenset(test))
+    assert (*work.split.moved, *work.split.added, *work.split.product) == (path,) and not work.split.product

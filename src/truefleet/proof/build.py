@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from truefleet.core.text import printable
 from truefleet.proof.check import OUTPUT_LIMIT
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.languages import LANGUAGES
@@ -39,6 +40,7 @@ class Builder:
         self.tools_error = ""  # why they could not be installed
         self._failure: CheckRun | None = None
         self._is_fatal = False
+        self._unmade: list[Build] = []  # the builds that made none of the output that the user's checkout has
         self.seconds = 0.0  # duration of the latest builds
 
     def without_outputs(self, start: BaseSnapshot) -> BaseSnapshot:
@@ -55,6 +57,8 @@ class Builder:
         self.forget()
         wanted: list[str] = []
         for build in self.builds:
+            if build.is_fallback and self._has_output(build, room):
+                continue
             command = within(build.folder, self._project.cwd, build.command)
             setting = 'export TRUEFLEET_PACKAGES="$1" PATH="$1/bin:$PATH"\n' if self.tools else ""
             done = await room.run(
@@ -67,16 +71,21 @@ class Builder:
                 self._failure = CheckRun(command, done.code or 1, done.seconds, output, unrunnable=cause)
                 self._is_fatal |= build.is_needed
                 wanted += build.requires
+        self._unmade = [build for build in self.builds if build.outputs and not self._has_output(build, room)]
         return wanted
+
+    def _has_output(self, build: Build, room: Room) -> bool:
+        return any(os.path.lexists(room.root / path.relative_to(self._project.root)) for path in build.outputs)
 
     def forget(self) -> None:
         """Drop the outcome and the duration of the latest builds."""
-        self._failure, self._is_fatal, self.seconds = None, False, 0.0
+        self._failure, self._is_fatal, self._unmade, self.seconds = None, False, [], 0.0
 
     @property
     def outputs_can_be_kept(self) -> bool:
         """Whether the latest builds passed, and are of the kind whose output is in the project's folder."""
-        return not self.has_failed and all(build.outputs or build.installs_inside for build in self.builds)
+        is_complete = not (self.has_failed or self._unmade)
+        return is_complete and all(build.outputs or build.installs_inside for build in self.builds)
 
     @property
     def has_failed(self) -> bool:
@@ -89,12 +98,18 @@ class Builder:
     def noted(self, run: CheckRun) -> CheckRun:
         """Return `run` with any failure of a detected build attached, since the check may have needed that build."""
         if not self._failure:
-            return run
+            is_stuck = self._unmade and not (run.passed or run.has_passes or run.unrunnable)
+            return replace(run, unrunnable=self._missing_output(self._unmade[0])) if is_stuck else run
         if run.passed:
             return replace(run, build_failure=self._failure.output)
         output = f"{self._failure.output}\n\n{run.output}"
         cause = run.unrunnable or self._failure.unrunnable
         return replace(run, output=output, build_failure=self._failure.output, unrunnable=cause)
+
+    def _missing_output(self, build: Build) -> str:
+        output = printable(str(build.outputs[0].relative_to(self._project.root)))
+        remedy = "Name the project's own with the setting `build`."
+        return f"The detected build `{build.command}` did not make {output}. {remedy}"
 
 
 def backdate_programs(copy: Copy, tree: str) -> set[str]:

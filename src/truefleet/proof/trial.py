@@ -32,6 +32,7 @@ from truefleet.proof.result_cache import KeptRuns
 from truefleet.proof.strength import describe, gaps, measure_coverage
 from truefleet.proof.suspect import Findings, inspect
 from truefleet.proof.trial_state import Runs, TrialState
+from truefleet.proof.unrun_tests import unrun_files
 from truefleet.proof.yardstick import Rules, Split, setup_scripts, split
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.workspace.diff import Diff
@@ -148,11 +149,26 @@ class Trial(TrialState):
             return self._judgement("unbroken", reasons, gaps(self.strength))
         if all(run.runners and not run.has_passes for run in self.head):
             return self._judgement("unchecked", ["The checks ran no test, so nothing is known about this change"])
+        await self._require_edited_tests_ran()
         self.strength = await measure_coverage(self, self.split, self.base, self.head)
         coverage = describe(self.strength, "The old tests") if self.strength else ()
         return self._judgement(
             "unbroken", ["The checks pass, but none of them shows the change", *coverage, *self.notes]
         )
+
+    async def _require_edited_tests_ran(self) -> None:
+        """Pause if the detected checks leave out old tests that the change edits. Note any others that did not run."""
+        if self.check_copy.parts:
+            return
+        written = (*self.split.moved, *self.split.waived, *self.split.added)
+        unrun = await offload(lambda: unrun_files(Files(self.diff), written, self.head))
+        if not self.options.checks and (old := [path for path in unrun if path not in self.split.added]):
+            raise Paused(
+                f"The change edits tests in {printable(some(old))}, which none of the detected checks runs. "
+                "Name the project's checks with --check."
+            )
+        if unrun:
+            self.notes.insert(0, f"No check runs the tests in {some(unrun)}")
 
     async def _search_beside(self) -> list[Refusal]:
         """Start the red, probe and mutant runs in a second copy, while the canary and the old tests run in this one."""

@@ -52,6 +52,33 @@ def test_a_python_package_of_a_monorepo_that_is_not_installed_is_left_out(make_p
     assert done["verdict"] == "proven" and "cannot run on the old code either" in done.reasons, done
 
 
+def test_old_tests_that_the_change_edits_and_no_detected_check_runs_pause_the_run(make_project):
+    slow = "def test_slow():\n    assert True\n"
+    settings = "[tool.pytest.ini_options]\ntestpaths = ['test_stats.py']\n"
+    project = make_project({"stats.py": FIXED, "test_stats.py": TESTS, "more/test_slow.py": slow})
+    project.commit({"pyproject.toml": settings})
+    done = project.prove({"stats.py": f"{FIXED}LIMIT = 1\n", "more/test_slow.py": slow.replace("True", "False")})
+    assert done.outcome == ("paused", 3) and "more/test_slow.py, which none of the detected" in done.reasons, done
+    done = project.prove({"stats.py": f"{FIXED}LIMIT = 1\n", "more/test_new.py": slow})
+    assert done["verdict"] == "unbroken" and "No check runs the tests in more/test_new.py" in done.reasons, done
+
+
+@pytest.mark.parametrize(("build", "verdict"), [("mkdir -p dist && cp index.js dist", "proven"), ("true", "paused")])
+def test_a_workspaces_packages_are_built_where_its_own_script_builds_none(make_project, build, verdict):
+    files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"prepare": "true"}})}
+    for name in ("low", "top"):
+        scripts = {"build": build, "test": "node --test"}
+        files[f"p/{name}/package.json"] = json.dumps({"name": name, "exports": "./dist/index.js", "scripts": scripts})
+        files[f"p/{name}/index.js"] = "module.exports = 1\n"
+    files["p/top/a.test.js"] = (
+        "const n = require('low')\nrequire('node:test')('is two', () => require('assert').equal(n, 2))\n"
+    )
+    project = make_project(files | {".gitignore": "node_modules\npackage-lock.json\ndist\n"})
+    project.sh("npm install --offline --silent && for p in p/*; do mkdir $p/dist && cp $p/index.js $p/dist; done")
+    done = project.prove({f"p/{name}/index.js": "module.exports = 2\n" for name in ("low", "top")})
+    assert done["verdict"] == verdict and (verdict == "proven" or "did not make p/" in done.reasons), done
+
+
 def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}

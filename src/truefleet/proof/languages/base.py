@@ -65,6 +65,7 @@ class Build(Struct, frozen=True):
     requires: Sequence[str] = ()  # Python packages to install if the build fails without them
     is_needed: bool = False  # its outputs cannot be removed, so no check may run unless it succeeds
     installs_inside: bool = False  # it installs the project into an environment in the project's own folder
+    is_fallback: bool = False  # it runs only if the builds before it have made none of its outputs
 
 
 class Additions(Struct, frozen=True):

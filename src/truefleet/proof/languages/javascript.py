@@ -9,6 +9,8 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from truefleet.proof import shell
 from truefleet.proof.languages.base import (
     Additions,
@@ -129,18 +131,13 @@ class JavaScript(Language):
                 built.setdefault(folder, []).append(path)
             elif _is_output(path, folder) and (builder := next(filter(_build_script, upwards(folder, root)), None)):
                 built.setdefault(builder, []).append(path)
-        if len(built) > 1 and _build_script(root):  # a workspace knows the order of its packages
-            built = {root: [path for outputs in built.values() for path in outputs]}
-        for folder in _by_dependency(list(built)):
-            scripts, name = _scripts(folder), _build_script(folder)
-            command = _run(_managers(folder, root)[0], name, scripts) if name else "npm rebuild --offline"
-            is_in_tests = name and set(_steps(scripts, name)) <= set(_steps(scripts, "test"))
-            done_by = (
-                r"\b(npm|pnpm|yarn) (run )?test\b"
-                if is_in_tests
-                else rf"\b(npm|pnpm|yarn) (run )?{name or 'rebuild'}\b"
-            )
-            yield Build(folder, command, built[folder], done_by)
+        builds = [_build_of(folder, root, built[folder]) for folder in _by_dependency(list(built))]
+        if len(built) > 1 and _build_script(root):
+            # A workspace knows the order of its packages. Its script may do something else, such as install hooks.
+            whole = _build_of(root, root, [path for outputs in built.values() for path in outputs])
+            members = [each for each in builds if each.folder != root]
+            builds = [whole, *(replace(each, done_by=whole.done_by, is_fallback=True) for each in members)]
+        yield from builds
 
     def dependencies(self, path: str, content: str) -> set[str]:
         settings = parsed(path, content)
@@ -253,6 +250,14 @@ def _exec(manager: str, steps: Sequence[str]) -> str:
 def _run(manager: str, name: str, scripts: dict[str, str]) -> str:
     prefix = "CI=true " if "react-scripts test" in scripts[name] else ""  # or it would wait for changes
     return prefix + (f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}")
+
+
+def _build_of(folder: Path, root: Path, outputs: list[Path]) -> Build:
+    scripts, name = _scripts(folder), _build_script(folder)
+    command = _run(_managers(folder, root)[0], name, scripts) if name else "npm rebuild --offline"
+    is_in_tests = name and set(_steps(scripts, name)) <= set(_steps(scripts, "test"))
+    script = "test" if is_in_tests else name or "rebuild"
+    return Build(folder, command, outputs, done_by=rf"\b(npm|pnpm|yarn) (run )?{script}\b")
 
 
 def _build_script(folder: Path) -> str:

@@ -106,11 +106,18 @@ def _member_suites(folder: Path, survey: Survey, modules: list[Path], packages: 
         call.folder == folder and _test_arguments(call) and not _paths(call) for call in survey.calls
     )
     python, has_pytest = interpreter(survey.checkout / folder.relative_to(survey.root), survey.checkout)
-    if len(places) < 2 or 2 * len(inside) <= len(tests) or is_joined or not has_pytest:
+    if len(places) < 2 or 2 * len(inside) <= len(tests) or is_joined:
+        return
+    if not has_pytest and len(inside) < len(tests):  # only pytest can be told to run the rest
         return
     for place in places:
-        own, _ = interpreter(survey.checkout / folder.relative_to(survey.root) / place.parent, survey.checkout)
-        yield Suite(folder / place.parent, [f"{own} -m pytest -q {place.name}"])
+        package = place.parent
+        own, _ = interpreter(survey.checkout / folder.relative_to(survey.root) / package, survey.checkout)
+        if has_pytest:
+            yield Suite(folder / package, [f"{own} -m pytest -q {place.name}"])
+        else:
+            its_modules = [file.relative_to(package) for file in modules if package in file.parents]
+            yield from _project_suites(folder / package, survey, its_modules)
     if len(inside) < len(tests):
         others = shlex.join(f"--ignore={each}" for each in packages)
         is_own = any(len(file.parts) < 3 and file.parts[0].startswith("test") for file in tests)  # and no example's

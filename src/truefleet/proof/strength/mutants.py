@@ -36,6 +36,7 @@ ARITHMETIC = {"+": "-", "-": "+", "*": "+", "/": "*", "//": "*", "%": "*"}
 COMPARISONS = {"==": "!=", "!=": "==", "===": "!==", "!==": "===", "<": ">=", ">": "<=", "<=": ">", ">=": "<"}
 OPERATORS = ARITHMETIC | COMPARISONS
 REMOVED, NEGATED = "the statement removed", "its condition negated"
+SENTENCES = re.compile(r"""[\s(]*["']+[A-Z][a-z]* (\S+ ){2}[^{}%]*\.["']+[\s);]*""")
 INTEGERS = ("int_literal", "integer_literal", "decimal_integer_literal")
 # For each declared return type, the text to put before and after the returned expression.
 TYPED_NUDGES = {
@@ -92,8 +93,17 @@ def _replaced_lines(file: ChangedFile) -> str:
     return decode(b"\n".join(line for line in file.before.splitlines() if line.strip() not in kept))
 
 
+def _rewords_a_message(statement: Statement, old_source: str) -> bool:
+    """Return whether an old constant gets other sentences as its value. Good tests seldom repeat such text."""
+    target, _, value = text(statement.node).partition("=")
+    is_old = re.search(rf"(?m)^\s*{re.escape(target)}=", old_source)
+    return bool(not statement.function and is_old and SENTENCES.fullmatch(value))
+
+
 def _mutants(statement: Statement, old_source: str, replaced: str) -> Iterator[Mutant]:
     core = statement.core
+    if _rewords_a_message(statement, old_source):
+        return
     if re.match("raise|throw", core.type):
         yield _removed(statement)
         return

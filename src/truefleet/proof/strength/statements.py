@@ -49,7 +49,8 @@ FAILS = re.compile(r"(raise|throw|assert)\b|(panic|unreachable)!?\(|return\b.*(\
 LEAVES_EARLY = re.compile(r"""(break|continue|return)( +([a-zA-Z_]\w*|0|-1|""|''|\[\]|\{\}),?)*;?""")
 ONLY_MOVES = re.compile(r"""(return|((const|let|var) )?\w+ :?=) (\w+|\[\]|\{\}|""|'');?""")
 CONSTRUCTORS = ("__init__", "__post_init__", "constructor")
-DEBUG_TEXT = ("__repr__", "toString", "String", "fmt")
+# Methods that a language expects of a class: its text for debugging, and the hash that must come with equality.
+BOILERPLATE = ("__repr__", "toString", "String", "fmt", "__hash__", "hashCode", "GetHashCode")
 
 
 class Statement(Struct, frozen=True, eq=False):
@@ -99,14 +100,14 @@ class Statement(Struct, frozen=True, eq=False):
 
     @property
     def is_optional(self) -> bool:
-        """Whether good tests often skip this statement: logging, a guard, an error handler or text for debugging."""
+        """Whether good tests often skip this statement: logging, a guard, an error handler or boilerplate."""
         if self.is_logging or self.is_raise or self._leads_to_raise:
             return True
         if LEAVES_EARLY.fullmatch(text(self.node)) and self.guard:
             return True
         return any(
             each.type in ("except_clause", "catch_clause")
-            or text(field(each, "name")) in DEBUG_TEXT
+            or text(field(each, "name")) in BOILERPLATE
             or re.match(r"\(?(__name__|require\.main) ==", text(field(each, "condition")))
             for each in ancestors(self.node)
         )

@@ -23,7 +23,8 @@ from truefleet.workspace.diff import Change, Diff
 # A hook acts on the tests without being named by them. A product file may still hold tests inside.
 Role = Literal["product", "test", "hook"]
 
-DECLARES_TESTS = re.compile(r"""(?m)^\s*(async )?def test|^\s*assert\b|^\s*(it|test|describe)(\.\w+)?\(["'`]""")
+TITLED_TEST = r"""(it|test|describe)(\.\w+)?\(["'`]"""
+DECLARES_TESTS = re.compile(rf"(?m)^\s*((async )?def test|assert\b|{TITLED_TEST})")
 CHECKS_ITSELF = re.compile(r"(?s)\A(?=.*\bmain\s*\()(?=.*(\bassert\s*\(|\bFAIL|\[fail\]))")
 ADDS_TESTS = ("add_test", "gtest_discover_tests", "catch_discover_tests", "doctest_discover_tests")
 ENTRY_POINT = re.compile(
@@ -124,7 +125,7 @@ class Roles:
             return "test"
         if path_patterns.TEST_PROGRAM.search(path) and CHECKS_ITSELF.search(self.files.text(path)):
             return "test"
-        if self._builds_only_tests(posixpath.dirname(path)):
+        if self._builds_only_tests(posixpath.dirname(path)) or self._is_among_tests(change):
             return "test"
         source = decode(self.files.before(path) or self.files.after(path) or b"") if language(path) else ""
         if path_patterns.TEST_FILE.search(path) and (
@@ -150,6 +151,17 @@ class Roles:
                 or ("src/test/" in path and language(path) == "java")
             )
         )
+
+    def _is_among_tests(self, change: Change) -> bool:
+        """Tell whether a script declares tests at its top level, in a folder where the base run found tests.
+
+        That holds whatever the file and the folder are called, unless the product imports the file.
+        """
+        path = change.path
+        if language(path) != "javascript" or posixpath.dirname(path) not in map(posixpath.dirname, self.test_files):
+            return False
+        source = decode(self.files.before(path) or self.files.after(path) or b"")
+        return bool(re.search(f"(?m)^{TITLED_TEST}", source)) and all(map(self._is_test, self.usage.users(path)))
 
     def _builds_only_tests(self, folder: str) -> bool:
         """Tell whether a folder with tests in its name has CMake settings that add tests, and nothing for users."""
