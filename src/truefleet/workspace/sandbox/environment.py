@@ -39,6 +39,7 @@ def environment(access: Access) -> dict[str, str]:
         **allowed_variables(),
         **{name: os.environ[name] for name in _PROXIES if access.network and name in os.environ},
         "UV_OFFLINE": str(int(not access.network)),  # or uv fails, although its cache has all that it needs
+        **({} if access.network else {"npm_config_fetch_retries": "0"}),  # or npm waits over a minute before it fails
         **toolchains.variables(is_layered=bool(access.moved)),
         "HOME": str(scratch / "home"),
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp)),
@@ -50,7 +51,7 @@ def through_proxy(port: int) -> dict[str, str]:
     """Return the variables that send a command's requests to our proxy, except requests to its own loopback."""
     url = f"http://127.0.0.1:{port}"
     proxies = {name: "localhost,127.0.0.1,::1" if name.upper() == "NO_PROXY" else url for name in _PROXIES}
-    return proxies | {"NODE_USE_ENV_PROXY": "1", "UV_OFFLINE": "0"}
+    return proxies | {"NODE_USE_ENV_PROXY": "1", "UV_OFFLINE": "0", "npm_config_fetch_retries": "2"}
 
 
 def create_home(home: Path, *, is_layered: bool = False) -> None:
