@@ -1,7 +1,6 @@
 """Provide the checkout where checks run. No agent has touched it, and it holds one exact tree at a time."""
 
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from truefleet.proof.bytecode import Bytecode
 from truefleet.proof.check import run_alone, run_check
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.generated_files import GeneratedFiles
-from truefleet.proof.kept_builds import KeptBuild, KeptBuilds, ReadWatch, not_copied
+from truefleet.proof.kept_builds import BuildReuse, KeptBuilds
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.languages.base import Install
 from truefleet.proof.runners import launch
@@ -57,10 +56,8 @@ class CheckCopy:
         self._programs: set[str] = set()  # build output among the tree's files
         self._setup: Install | None = None  # the `setup` step, if it generates files
         self._generated = GeneratedFiles(self.copy.folder / "generated")
-        self._kept_builds = kept_builds or KeptBuilds(workspace)
+        self._reuse = BuildReuse(kept_builds or KeptBuilds(workspace), self.copy)
         self._is_incremental = False  # whether the checkout holds part of the previous tree's build
-        self._built_change = ""  # the first changed tree that was built here
-        self._unread: set[str] = set()  # the files of that change which its build did not read
         self._original: CheckCopy | None = None  # of which this copy is a twin
         # Cargo's own fingerprints notice every changed file, and a full build can take minutes.
         self._kept_folders = ["target"] if (workspace.project.cwd / "Cargo.toml").exists() else []
@@ -99,7 +96,8 @@ class CheckCopy:
         error = await self._install_planned(tree) if install else ""
         if self._setup and not install:
             await self._add_generated(tree, self._setup)
-        kept = await offload(lambda: self._kept_build(tree)) if self.builds and not install else None
+        may_reuse = self.builds and not install
+        kept = await offload(lambda: self._reuse.find(tree, self._kept_folders)) if may_reuse else None
         await offload(partial(kept.restore, self.copy) if kept else self.copy.add_ignored_files)
         self._programs = await offload(lambda: backdate_programs(self.copy, tree))
         self._builder.forget()
@@ -110,23 +108,9 @@ class CheckCopy:
             launch.copy_environments(self._original.room, self.room)
         return error
 
-    def _kept_build(self, tree: str) -> KeptBuild | None:
-        """Return the build of `tree`, or of a tree that differs only in files that a build does not read."""
-        for other in dict.fromkeys([tree, self._built_change, self.start.tree]):
-            build = self._kept_builds.get(self.copy, other)
-            is_usable = build and not (build.written and self._kept_folders)
-            if is_usable and (other == tree or self._unread.issuperset(self._differences(other, tree))):
-                return build
-        return None
-
-    def _differences(self, tree: str, other: str) -> list[str]:
-        return [change.path for change in Diff(self.workspace.store, tree, other).changes]
-
     async def _build_and_keep(self, tree: str) -> None:
-        """Build `tree`, and keep the output for later checkouts, unless the build also changed other files."""
-        is_first_change = tree != self.start.tree and not self._built_change
-        changed = await offload(lambda: self._differences(self.start.tree, tree)) if is_first_change else []
-        began, watch = time.time(), ReadWatch(self.copy.root, changed)
+        """Build `tree`, and keep the output for later checkouts."""
+        watch = await offload(lambda: self._reuse.watch(tree))
         if (wanted := await self.build()) and not self._builder.tools:
             self._builder.tools = self.copy.scratch / "build-tools"
             step = dependencies.build_tools(self.workspace, self.start, self.room, wanted, self._builder.tools)
@@ -136,23 +120,10 @@ class CheckCopy:
                 self._builder.tools_error = str(pause)
             await offload(self.copy.add_ignored_files)
             await self.build()
-        unread = watch.unread()
-        build = await offload(lambda: self._keep_build(tree, began)) if self._builder.outputs_can_be_kept else None
-        if build and is_first_change:
-            self._built_change, self._unread = tree, not_copied(unread, build)
-
-    def _keep_build(self, tree: str, began: float) -> KeptBuild | None:
-        """Keep the latest build, unless it wrote to a tracked file, or to a folder that has no overlay."""
-        copy = self.copy
-        written = [path for path in copy.provided if copy.provider.was_written(path, began)]
-        are_apart = not self._kept_folders and all(copy.provider.writes_to(path).exists() for path in written)
-        if copy.git("ls-files", "--modified") or (written and not are_apart):
-            return None
-        build = KeptBuild(self._kept_builds.new_folder(), copy, self._kept_folders, written, began)
-        # Output may name the copy's path. With overlays, commands see every copy at the same path.
-        fits_others = self.workspace.has_overlays and not self._is_incremental
-        self._kept_builds.add(build, tree, only_for=None if fits_others else copy)
-        return build
+        if self._builder.outputs_can_be_kept:
+            # Output may name the copy's path. With overlays, commands see every copy at the same path.
+            fits_others = self.workspace.has_overlays and not self._is_incremental
+            await offload(lambda: self._reuse.keep(tree, watch, self._kept_folders, fits_others=fits_others))
 
     @property
     def builds(self) -> list[str]:
@@ -162,7 +133,7 @@ class CheckCopy:
     def rebuilds_within(self, seconds: float) -> bool:
         """Return whether another checkout of the current tree would be built without a failure, within `seconds`."""
         is_quick = not self._builder.has_failed and self._builder.seconds <= seconds
-        return is_quick or bool(self._kept_builds.get(self.copy, self.held))
+        return is_quick or self._reuse.has(self.held)
 
     async def build(self) -> list[str]:
         """Build the current tree. Return the Python packages that a failed build requires."""

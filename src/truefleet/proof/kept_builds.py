@@ -4,12 +4,14 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+import time
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from truefleet.proof.generated_files import GeneratedFiles
 from truefleet.workspace.copy import Copy
+from truefleet.workspace.diff import Diff
 from truefleet.workspace.run_workspace import RunWorkspace
 
 
@@ -57,6 +59,7 @@ class ReadWatch:
     """Tells which of some files a command has read, by their access times."""
 
     def __init__(self, root: Path, paths: Iterable[str]) -> None:
+        self.began = time.time()
         files = {path: root / path for path in paths}
         self._files = {path: file for path, file in files.items() if file.resolve() == file and file.is_file()}
         for file in self._files.values():
@@ -68,9 +71,54 @@ class ReadWatch:
         return found if found != self._files.keys() else set()
 
 
-def not_copied(paths: Collection[str], build: KeptBuild) -> set[str]:
-    """Return the `paths` that no output is named after. A link or a clone is made without reading the file."""
-    return {path for path in paths if Path(path).stem not in build.names}
+class BuildReuse:
+    """Keeps the builds of one copy, and finds a kept build that serves a tree.
+
+    `kept_folders` are those that stay in the copy from one checkout to the next, such as installed dependencies.
+    """
+
+    def __init__(self, builds: KeptBuilds, copy: Copy) -> None:
+        self._builds = builds
+        self._copy = copy
+        self._base = copy.start.tree
+        self._first_change = ""  # the first changed tree that was built here
+        self._unread: set[str] = set()  # the files of that change which its build did not read
+
+    def has(self, tree: str) -> bool:
+        return bool(self._builds.get(self._copy, tree))
+
+    def find(self, tree: str, kept_folders: Sequence[str]) -> KeptBuild | None:
+        """Return the build of `tree`, or of a tree that differs only in files that a build does not read."""
+        for other in dict.fromkeys([tree, self._first_change, self._base]):
+            build = self._builds.get(self._copy, other)
+            is_usable = build and not (build.written and kept_folders)
+            if is_usable and (other == tree or self._unread.issuperset(self._differences(other, tree))):
+                return build
+        return None
+
+    def watch(self, tree: str) -> ReadWatch:
+        """Start to watch which changed files the build of `tree` reads."""
+        return ReadWatch(self._copy.root, self._differences(self._base, tree) if self._is_first_change(tree) else [])
+
+    def keep(self, tree: str, watch: ReadWatch, kept_folders: Sequence[str], *, fits_others: bool) -> None:
+        """Keep the build that has just ended, unless it wrote to a tracked file, or to a folder with no overlay."""
+        copy, unread = self._copy, watch.unread()
+        written = [path for path in copy.provided if copy.provider.was_written(path, watch.began)]
+        are_apart = not kept_folders and all(copy.provider.writes_to(path).exists() for path in written)
+        if copy.git("ls-files", "--modified") or (written and not are_apart):
+            return
+        build = KeptBuild(self._builds.new_folder(), copy, kept_folders, written, watch.began)
+        self._builds.add(build, tree, only_for=None if fits_others else copy)
+        if self._is_first_change(tree):
+            self._first_change = tree
+            # A link or a clone is made without reading the file, so an output of the same name counts as a read.
+            self._unread = {path for path in unread if Path(path).stem not in build.names}
+
+    def _is_first_change(self, tree: str) -> bool:
+        return tree != self._base and not self._first_change
+
+    def _differences(self, tree: str, other: str) -> list[str]:
+        return [change.path for change in Diff(self._copy.store, tree, other).changes]
 
 
 def _copy_overlay(source: Path, target: Path) -> set[str]:
