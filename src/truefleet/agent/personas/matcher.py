@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from truefleet.agent.personas.files import Persona
@@ -65,7 +65,8 @@ class Matcher:
                 for term in terms:
                     claims[term][number] = weight * (1 if is_ours else USER_PERSONA_BOOST)
         self._personas = personas
-        self._index = {term: _shared(claimants) for term, claimants in claims.items()}
+        self._terms = claims.keys()
+        self._weights = cache(lambda term: _shared(claims[term]))  # a run's tasks use few of the terms
 
     def best(self, task: str) -> Persona | None:
         if len(task) > LONGEST_TASK:
@@ -73,8 +74,8 @@ class Matcher:
         words = _terms(task)
         scores: dict[int, float] = {}
         # Sorted, so that sums and ties come out the same in every process.
-        for term in sorted(self._index.keys() & [*words, *map("-".join, pairwise(words))]):
-            for number, weight in self._index[term]:
+        for term in sorted(self._terms & [*words, *map("-".join, pairwise(words))]):
+            for number, weight in self._weights(term):
                 scores[number] = scores.get(number, 0) + weight
         # A tie goes to the later persona: the catalogue puts languages after roles.
         score, number = max(zip(scores.values(), scores, strict=True), default=(0, 0))
