@@ -83,6 +83,10 @@ def our_python(monkeypatch):
             | {f"{name}/tests/{file}": CASE for name in "ab" for file in ("test_a.py", "__init__.py")},
             [f"cd {name} && ../{UNITTEST}" for name in "ab"],
         ),
+        (
+            BARE_VENV | {"setup.py": "", "tests/site/manage.py": "", "tests/site/app/tests.py": CASE},
+            ["cd tests/site && ../../.venv/bin/python manage.py test"],
+        ),
         ({"Cargo.toml": "[workspace]", "a/Cargo.toml": ""}, ["cargo test --workspace --no-fail-fast"]),
         (GO | {"tools/go.mod": ""}, ["go test ./...", "cd tools && go test ./..."]),
         (

@@ -318,3 +318,23 @@ def test_who_was_seen_to_read_a_file_settles_a_name_that_is_put_together(tmp_pat
     opened = frozenset([("tests/test_stats.py", "db/seed.sql"), ("calc/app.py", "mail/a.txt")])
     work = Work(tmp_path, PYTHON | files, {"db/seed.sql": "2", "mail/a.txt": "2"}, opened=opened)
     assert work.split.moved == ("db/seed.sql",)
+
+
+CMAKE = (
+    "project(a VERSION 1)\nadd_library(a a.c)\nadd_executable(a_test test/a.c)\nadd_test(NAME one COMMAND a_test 1)\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_yardstick"),
+    [
+        (("a_test 1)\n", "a_test 1)\ncreate_test(two)\n"), True),
+        (("a_test 1)\n", "a_test 1)\nadd_executable(b_test\n  test/b.c)\nadd_test(NAME b COMMAND b_test)\n"), True),
+        (("COMMAND a_test 1", "COMMAND true"), True),
+        (("test/a.c)", "test/a.c b.c)"), False),
+        (("a a.c)\n", "a a.c)\nadd_library(latest b.c)\n"), False),
+    ],
+)
+def test_cmakes_declarations_of_tests_are_yardstick_and_its_builds_are_not(tmp_path, edit, is_yardstick):
+    work = Work(tmp_path, {"CMakeLists.txt": CMAKE}, {"CMakeLists.txt": edit}, "ctest")
+    assert (work.old, work.red) == ((work.base, work.head) if is_yardstick else (work.head, work.base))

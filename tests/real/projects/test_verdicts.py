@@ -26,6 +26,13 @@ def test_a_command_that_does_not_work_here_gives_way(make_project):
     assert project.prove({"stats.py": FIXED})["verdict"] == "proven"
 
 
+def test_a_guess_that_loads_no_test_does_not_replace_a_command_that_cannot_start(make_project):
+    needs_setup = "import os\nos.environ['SET_BY_THE_TASK']\n" + TESTS
+    project = make_project(BUGGY | {"test_stats.py": needs_setup, "Makefile": "test:\n\t/opt/of-the-ci/bin/pytest\n"})
+    done = project.prove({"stats.py": FIXED})
+    assert done.outcome == ("paused", 3) and "`make test` could not run" in done.reasons, done
+
+
 def test_a_monorepo_runs_the_parts_that_the_change_reaches(make_project):
     uses_stats = "import sys\nsys.path.insert(0, '../lib')\nimport stats\n"
     uses_stats += "def test_upper():\n    assert stats.median([1, 2]) == 2\n"

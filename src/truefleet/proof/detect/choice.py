@@ -9,6 +9,7 @@ from truefleet.proof import fingerprint
 from truefleet.proof.baseline import BaseRuns
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun
+from truefleet.proof.compare import is_whole_file
 from truefleet.proof.detect.suites import files_with_tests, find_suites
 from truefleet.proof.languages.base import Suite, within
 from truefleet.workspace.run_workspace import BaseSnapshot, RunWorkspace
@@ -79,7 +80,9 @@ def _is_settled(run: CheckRun, suite: Suite) -> bool:
 def _is_better(other: CheckRun, run: CheckRun) -> bool:
     """Return whether `other` should replace a failing `run`. Passing by omitting the failing tests does not count."""
     if not _works(run):
-        return _works(other) or bool(run.unrunnable)
+        # A command that loads no test file is a wrong guess more often than not, and would refute right work.
+        loads_nothing = other.failures and all(map(is_whole_file, other.failures))
+        return _works(other) or bool(run.unrunnable and not loads_nothing)
     return other.passed and _ids(run) <= _ids(other)
 
 

@@ -185,8 +185,10 @@ def _test_modules(folder: Path, modules: list[Path]) -> list[Path]:
 def _guess(folder: Path, python: str, tests: list[Path], *, has_pytest: bool) -> list[str]:
     """Return commands that run these tests, for a project that does not say how."""
     is_configured = _configures(folder, "pytest")
-    if (folder / "manage.py").is_file() and not is_configured:
-        return [f"{python} manage.py test"]
+    common = Path(os.path.commonpath([file.parent for file in tests] or ["."]))
+    sites = (each for each in (Path(), *reversed(common.parents), common) if (folder / each / "manage.py").is_file())
+    if not is_configured and (site := next(sites, None)):
+        return [_command(Call(folder / site, ("python", "manage.py", "test")), folder, python)]
     if not (is_configured or tests):
         return []
     if has_pytest or is_configured or not all(_is_unittest_style(text(folder / file)) for file in tests):

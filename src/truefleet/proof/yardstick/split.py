@@ -10,7 +10,7 @@ from truefleet.core.globs import matcher
 from truefleet.core.grammars import language, suffix
 from truefleet.proof.shell import locate
 from truefleet.proof.syntax_tree import decode
-from truefleet.proof.yardstick import inline_tests, makefile, manifests, path_patterns, renamed_ids
+from truefleet.proof.yardstick import cmake, inline_tests, makefile, manifests, path_patterns, renamed_ids
 from truefleet.proof.yardstick.apply_renames import relocate, same, with_renames
 from truefleet.proof.yardstick.check_inputs import ENTRY_FILES, CheckInputs
 from truefleet.proof.yardstick.classify import Roles
@@ -21,6 +21,8 @@ from truefleet.proof.yardstick.renames import Renames
 from truefleet.proof.yardstick.tree_reader import Files
 from truefleet.workspace.diff import Change, Diff
 from truefleet.workspace.object_store import TreeEntry
+
+CMAKE_LISTS = "CMakeLists.txt"
 
 
 class Rules(Struct, frozen=True):
@@ -208,6 +210,8 @@ class _Splitter:
             return False
         if path_patterns.MANIFEST.search(path) or path in self.reach.goals:
             return True
+        if path.endswith(CMAKE_LISTS):
+            return bool(self.changes[path].before and self.changes[path].after)
         return bool(language(path)) and any(
             inline_tests.may_hold_tests(path, read(path) or b"") for read in (self.files.before, self.files.after)
         )
@@ -246,6 +250,8 @@ class _Splitter:
     def _graft(self, path: str, host: bytes, donor: bytes) -> bytes:
         if path.endswith("package.json"):
             return manifests.graft_package(host, donor, self.reach.scripts, self.reach.runs_tool)
+        if path.endswith(CMAKE_LISTS):
+            return cmake.graft(host, donor)
         if path in self.reach.goals:
             sources = {
                 path_patterns.stem(each)
