@@ -5,7 +5,10 @@ import json
 
 import pytest
 
+from tests.real.projects.conftest import INSTALLED
+from tests.support.check_rooms import room_with
 from tests.support.counter import Counter
+from truefleet.proof.check import run_alone, run_check
 
 WRONG, RIGHT = "def twice(n):\n    return n + 2\n", "def twice(n):\n    return n * 2\n"
 TEST = "from calc import twice\n\n\ndef test_five():\n    assert twice(5) == 10\n"
@@ -89,6 +92,22 @@ def test_each_test_is_read_behind_tox_itself(make_project):
     done = project.prove({"calc.py": RIGHT}, "--check", "tox -e py")
     assert done["verdict"] == "proven" and "verify_calc.py::test_five" in done.reasons, done
     assert done["strength"]["mutants"] and "No canary" not in done.reasons, done
+
+
+def test_flake8_does_not_lint_the_projects_environment(make_project):
+    files = {"calc.py": WRONG, "test_calc.py": TEST, ".flake8": "[flake8]\nselect = F\n", ".gitignore": ".venv\n"}
+    project = make_project(files)
+    project.sh("python -m venv --without-pip .venv && echo 'import os' > .venv/unused.py")
+    project.lend_packages(".venv")
+    done = project.prove({"calc.py": f"import os\n{RIGHT}"})
+    assert done["verdict"] == "refuted" and "flake8" in done.reasons, done
+
+
+async def test_only_a_whole_run_of_pytest_measures_coverage(tmp_path):
+    room = room_with(tmp_path, {"test_a.py": "def test_is_measured(cov):\n    assert cov\n"})
+    whole = await run_check(f"{INSTALLED}/python/bin/pytest -p pytest_cov.plugin --cov=.", room, 60)
+    alone = await run_alone(whole, room, 60)
+    assert [test.outcome for run in (whole, alone) for test in run.tests] == ["passed", "failed"]
 
 
 def test_a_linter_counts_only_if_it_passes_on_the_old_code(make_project):

@@ -3,7 +3,7 @@
 set -eu
 micromamba create -q -y -p "$1/conda" --override-channels -c conda-forge gradle=9 cmake make uv mise pnpm
 python3 -m venv "$1/python"
-"$1/python/bin/pip" install -q --upgrade poetry pdm hatch tox nox django pytest ruff setuptools cython
+"$1/python/bin/pip" install -q --upgrade poetry pdm hatch tox nox django pytest pytest-cov ruff flake8 setuptools cython
 
 # RSpec, and a Maven repository that needs no network, come from Debian.
 wanted="ruby ruby-rspec ruby-minitest ruby-test-unit bundler rake maven default-jdk-headless junit4 gcc libc6-dev

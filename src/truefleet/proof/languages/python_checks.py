@@ -223,10 +223,18 @@ def _linters(folder: Path, survey: Survey, python: str) -> Iterator[Suite]:
         if not (given or any((folder / file).is_file() for file in files) or _configures(folder, name)):
             continue
         arguments = [*(given[0] if given else default), *(["--no-fix"] if name == "ruff" else [])]
+        if name == "flake8" and not re.search("extend.exclude", text(folder / ".flake8") + _settings(folder, name)):
+            arguments += _excluded_environment(python)
         if "/" in python and has_package(environment, name):
             yield Suite(folder, [f"{python} {shlex.join(['-m', name, *arguments])}"], "if it passes")
         elif shutil.which(name):
             yield Suite(folder, [shlex.join([name, *arguments])], "if it passes")
+
+
+def _excluded_environment(python: str) -> list[str]:
+    """Return Flake8's option to skip an environment inside the project. It would take minutes to lint, and fail."""
+    top = Path(shlex.split(python)[0]).parts[0]
+    return [f"--extend-exclude={top}"] if "/" in python and top not in ("/", "..") else []
 
 
 def _only_reads(words: Sequence[str]) -> bool:

@@ -18,7 +18,8 @@ _PUBLIC = re.compile(
     r"PATH|VIRTUAL_ENV|PYTHON(PATH|HASHSEED|WARNINGS)|DJANGO_SETTINGS_MODULE|NODE_(ENV|OPTIONS|PATH)"
     r"|RUBY(OPT|LIB)|BUNDLE_GEMFILE|GOFLAGS|CGO_ENABLED|RUSTFLAGS|RUSTUP_TOOLCHAIN|TZ"
 )
-_RECORDED_VARIABLE = re.compile(r"(?!TRUEFLEET_|NODE_TEST_|(OLD)?PWD$|_$)[A-Za-z_][A-Za-z0-9_]*")
+# c8's variable is left out, as a few tests need no report of their coverage.
+_RECORDED_VARIABLE = re.compile(r"(?!TRUEFLEET_|NODE_TEST_|NODE_V8_COVERAGE$|(OLD)?PWD$|_$)[A-Za-z_][A-Za-z0-9_]*")
 
 
 def keep(reports: Sequence[Report], trace: Trace) -> tuple[Launch, ...]:

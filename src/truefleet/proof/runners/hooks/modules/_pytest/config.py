@@ -94,6 +94,11 @@ def pytest_plugin(config: Any, log: Log) -> object:
         """Runs only the chosen tests."""
 
         @pytest.hookimpl(hookwrapper=True)
+        def pytest_load_initial_conftests(self) -> Any:
+            config.known_args_namespace.cov_source = []  # pytest-cov's reports can take longer than a few tests
+            yield from super().pytest_load_initial_conftests()
+
+        @pytest.hookimpl(hookwrapper=True)
         def pytest_cmdline_main(self) -> Any:
             options = {"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "lf": False, "stepwise": False}
             vars(config.option).update(options, continue_on_collection_errors=True)
