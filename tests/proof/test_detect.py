@@ -87,6 +87,7 @@ def our_python(monkeypatch):
             BARE_VENV | {"setup.py": "", "tests/site/manage.py": "", "tests/site/app/tests.py": CASE},
             ["cd tests/site && ../../.venv/bin/python manage.py test"],
         ),
+        (BARE_VENV | {"test_a.py": f"{CASE}\ndef test_suite(): pass"}, [UNITTEST]),
         ({"Cargo.toml": "[workspace]", "a/Cargo.toml": ""}, ["cargo test --workspace --no-fail-fast"]),
         (GO | {"tools/go.mod": ""}, ["go test ./...", "cd tools && go test ./..."]),
         (

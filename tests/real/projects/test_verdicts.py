@@ -51,9 +51,11 @@ def test_a_monorepo_runs_the_parts_that_the_change_reaches(make_project):
     assert done["verdict"] == "refuted" and "test_upper fails" in done.reasons, done
 
 
-def test_a_python_package_of_a_monorepo_that_is_not_installed_is_left_out(make_project):
-    plugin = "import absent_server\nimport stats\ndef test_it(): pass\n"
+@pytest.mark.parametrize("module", ["absent_server", "json.plugin"])
+def test_a_python_package_of_a_monorepo_that_is_not_installed_is_left_out(make_project, module):
+    plugin = f"import {module}\nimport stats\ndef test_it(): pass\n"
     files = {"lib/stats.py": STATS, "lib/tests/test_stats.py": TESTS, "plugin/tests/test_stats.py": plugin}
+    files["plugin/src/json/plugin/__init__.py"] = ""
     project = make_project(files | dict.fromkeys(["pyproject.toml", "lib/pyproject.toml", "plugin/pyproject.toml"], ""))
     done = project.prove({"lib/stats.py": FIXED})
     assert done["verdict"] == "proven" and "cannot run on the old code either" in done.reasons, done

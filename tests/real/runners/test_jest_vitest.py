@@ -109,3 +109,9 @@ async def test_a_replaced_matcher_is_caught(runner, room_for, ask_canary):
 async def test_missing_packages_are_the_machines_fault(runner, room_for):
     run = await run_check("npm test", room_for({"a.test.js": GOOD}, packages=False), 60)
     assert f"{runner} is not in node_modules" in run.unrunnable
+
+
+@pytest.mark.parametrize("runner", ["vitest"])
+async def test_vitest_does_not_wait_for_changes(room_for):
+    run = await run_check("node_modules/.bin/vitest --watch", room_for({"a.test.js": GOOD}), 120)
+    assert run.passed and outcomes(run) == {"a.test.js > adds": "passed"}, run.output

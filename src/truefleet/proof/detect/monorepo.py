@@ -15,7 +15,7 @@ from truefleet.proof.languages.base import Language
 from truefleet.workspace.diff import Diff
 
 _MANIFESTS = [name for language in LANGUAGES for name in language.manifests]
-_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")  # adding `lib.new` may be the task
+_MISSING_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
 _PACKAGE_NAME = re.compile(rb'(?m)^\s*\{?\s*(?:"?name"? *[:=] *"([^"]+)"|module +(\S+))')
 
 
@@ -41,10 +41,20 @@ async def unrunnable_elsewhere(checks: Sequence[str], diff: Diff, prefix: str, b
 
 
 def _lacks_packages(run: CheckRun, diff: Diff) -> bool:
-    """Return whether a part's tests fail only to import top-level packages that the change does not add."""
-    changed = {part for change in diff.changes for part in PurePosixPath(change.path).with_suffix("").parts}
+    """Return whether a part's tests fail only to import packages that are not installed."""
     missing = [_MISSING_MODULE.search(test.output) if is_whole_file(test) else None for test in run.failures]
-    return bool(missing) and all(found and found[1] not in changed for found in missing)
+    return bool(missing) and all(found and _is_not_installed(found[1], diff) for found in missing)
+
+
+def _is_not_installed(module: str, diff: Diff) -> bool:
+    """Return whether a missing module is one that the environment lacks, and not one that the task may be to write.
+
+    That is a top-level package that the change does not add, or a part of a namespace package that the old tree has.
+    """
+    if "." not in module:
+        return not any(module in PurePosixPath(change.path).with_suffix("").parts for change in diff.changes)
+    paths = diff.store.git().fields("ls-tree", "-r", "-z", "--name-only", diff.base)
+    return any(f"/{module.replace('.', '/')}/" in f"/{path}" for path in paths)
 
 
 def _is_elsewhere(check: str, diff: Diff, prefix: str) -> bool:

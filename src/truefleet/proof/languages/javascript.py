@@ -261,7 +261,9 @@ def _build_of(folder: Path, root: Path, outputs: list[Path]) -> Build:
 
 
 def _build_script(folder: Path) -> str:
-    return next((name for name in ("build", "compile", "prepare", "prepack") if name in _scripts(folder)), "")
+    return next(
+        (name for name in ("build", "compile", "prepare", "prepack", "postinstall") if name in _scripts(folder)), ""
+    )
 
 
 def _is_output(path: Path, folder: Path) -> bool:

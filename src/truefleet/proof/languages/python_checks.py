@@ -260,7 +260,9 @@ def _has_default_test_name(file: Path) -> bool:
 
 
 def _is_unittest_style(source: str) -> bool:
-    return not re.search(r"^(async )?def test_|^\s*(import|from) pytest\b|^class Test\w*(\(\))?:", source, re.M)
+    return not re.search(
+        r"^(async )?def test_(?!suite\()|^\s*(import|from) pytest\b|^class Test\w*(\(\))?:", source, re.M
+    )
 
 
 def _imports_pytest(python: str) -> bool:

@@ -27,6 +27,7 @@ function narrow(vitest) {
 
 globalThis[Symbol.for('truefleet')] = (vitest) => {
   const write = open('vitest');
+  vitest.config.watch = false; // a check must end, and older versions wait for changes even with no terminal
   if (select) narrow(vitest);
   const names = (task) => (!task?.name || task.filepath ? [] : [...names(task.suite), task.name]);
   const begun = new Set();
