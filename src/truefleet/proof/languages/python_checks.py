@@ -185,7 +185,7 @@ def _test_modules(folder: Path, modules: list[Path]) -> list[Path]:
 def _guess(folder: Path, python: str, tests: list[Path], *, has_pytest: bool) -> list[str]:
     """Return commands that run these tests, for a project that does not say how."""
     is_configured = _configures(folder, "pytest")
-    common = Path(os.path.commonpath([file.parent for file in tests] or ["."]))
+    common = Path(os.path.commonpath([file.parent for file in tests] or [Path()]))
     sites = (each for each in (Path(), *reversed(common.parents), common) if (folder / each / "manage.py").is_file())
     if not is_configured and (site := next(sites, None)):
         return [_command(Call(folder / site, ("python", "manage.py", "test")), folder, python)]
