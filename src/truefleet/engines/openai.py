@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from truefleet.core.chat import Message, Reply, Request, ToolCall, Usage
+from truefleet.core.chat import Message, Reply, Request, ToolCall, ToolSpec, Usage
 from truefleet.core.images import data_urls
 from truefleet.engines.api_errors import failure
 from truefleet.engines.api_model import (
@@ -220,6 +220,7 @@ class ChatEndpoint(ApiModel):
     reader = ChatReader
     limit_field = "max_tokens"  # the older name, and the only one that some servers read
     has_responses = True  # a model that requires the Responses format may be switched to it
+    _last_tools: tuple[tuple[ToolSpec, ...], msgspec.Raw] | None = None
 
     @cached_property
     def fields(self) -> Json:
@@ -250,12 +251,19 @@ class ChatEndpoint(ApiModel):
             **self.fields,
         }
         if request.tools:
-            body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+            body["tools"] = self._encoded_tools(tuple(request.tools))
         if tuning := request.tuning:
             choice = "required" if tuning.must_call and request.tools else None
             effort = tuning.effort or None
             body |= given({"temperature": tuning.temperature, "reasoning_effort": effort, "tool_choice": choice})
         return body
+
+    def _encoded_tools(self, tools: tuple[ToolSpec, ...]) -> msgspec.Raw:
+        """Encode the tools' schemas, which most requests share with the one before."""
+        if not self._last_tools or self._last_tools[0] != tools:
+            functions = [{"type": "function", "function": tool} for tool in tools]
+            self._last_tools = tools, msgspec.Raw(msgspec.json.encode(functions))
+        return self._last_tools[1]
 
     def adapt(self, sent: Request, body: Json, refusal: str) -> bool:
         if self.has_responses and re.search(NEEDS_RESPONSES, refusal):

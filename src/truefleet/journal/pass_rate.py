@@ -4,6 +4,7 @@ from collections import deque
 
 from truefleet.journal.events import Alerted, Blocked, Decided, Event, Gated, Scored
 
+COUNTED = frozenset((Blocked, Decided, Scored, Gated))
 OBJECTIVE = 0.95
 WINDOW, MIN_CHECKS = 20, 10  # checks
 ALERTS = (5, 2)  # times the failure rate that the objective allows
@@ -17,6 +18,8 @@ class PassRate:
 
     def add(self, event: Event) -> Alerted | None:
         """Count an event, and return an alert if the burn rate has just reached a higher level."""
+        if type(event) not in COUNTED:  # most are not, and every event comes here
+            return None
         if type(event) is Blocked and self._recent:  # its call was counted as passed
             self.passed -= 1
             self._recent[-1] = False
