@@ -5,10 +5,8 @@ repeated group is made atomic, as `(?>(?:X)*)`, because Python before 3.11.5 mat
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-
-from ahocorasick_rs import AhoCorasick
 
 Span = tuple[int, int]
 Found = tuple[Span, str]  # a span, and the kind of data in it
@@ -30,16 +28,6 @@ def places(text: str, *literals: str) -> list[int]:
         while (at := text.find(literal, at + len(literal))) >= 0:
             found.append(at)
     return found
-
-
-class Literals:
-    """Literals that every text is searched for. One pass finds them all, at a sixth of the cost of a pass for each."""
-
-    def __init__(self, literals: Iterable[str]) -> None:
-        self._automaton = AhoCorasick(literals)
-
-    def found_in(self, text: str) -> list[str]:
-        return sorted(set(self._automaton.find_matches_as_strings(text, overlapping=True)))
 
 
 class Scan:
