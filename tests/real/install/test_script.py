@@ -51,6 +51,7 @@ def test_through_a_pipe_it_never_guesses_its_source(tmp_path, arguments, why):
         ("aarch64-apple-darwin", "14.0", "3.14"),
         ("x86_64-apple-darwin", "13.0", "3.11"),
         ("aarch64-manylinux_2_28", "", "3.13"),
+        ("x86_64-manylinux_2_28", "", "3.15"),
     ],
 )
 def test_each_locked_release_has_a_wheel(platform, macos, python):

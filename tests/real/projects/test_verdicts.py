@@ -88,6 +88,15 @@ def test_a_workspaces_packages_are_built_where_its_own_script_builds_none(make_p
     assert done["verdict"] == verdict and (verdict == "proven" or "did not make p/" in done.reasons), done
 
 
+def test_an_entry_point_that_only_postinstall_makes_is_made_again(make_project):
+    scripts = {"postinstall": "mkdir -p dist && cp index.js dist", "test": "node --test"}
+    test = "const n = require('./dist')\nrequire('node:test')('is two', () => require('assert').equal(n, 2))\n"
+    files = {"package.json": json.dumps({"main": "dist/index.js", "scripts": scripts}), "a.test.js": test}
+    project = make_project(files | {"index.js": "module.exports = 1\n", ".gitignore": "dist\n"})
+    project.sh("npm run postinstall")
+    assert project.prove({"index.js": "module.exports = 2\n"})["verdict"] == "proven"
+
+
 def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}
