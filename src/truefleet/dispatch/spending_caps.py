@@ -7,7 +7,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -177,4 +177,9 @@ class Ledger:
 
 
 def _today() -> str:
-    return datetime.now(UTC).date().isoformat()
+    return _date(int(time.time() // DAY))
+
+
+@lru_cache(1)
+def _date(days: int) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(days * DAY))

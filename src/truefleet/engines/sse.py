@@ -22,7 +22,7 @@ class EventReader:
         self._after_cr = chunk.endswith(b"\r")
         if blocks := _complete_parts(self._rest, chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), b"\n\n"):
             blocks[0], self._mark = blocks[0].removeprefix(self._mark), b""
-        return [b"\n".join(lines) for lines in map(_data_lines, blocks) if any(lines)]
+        return [data for data in map(_data_of, blocks) if data.strip(b"\n")]
 
     def end(self) -> list[bytes]:
         """Return the last event, for a server that omits the blank line after it."""
@@ -40,6 +40,11 @@ class LineReader:
 
     def end(self) -> list[bytes]:
         return self.feed(b"\n")
+
+
+def _data_of(block: bytes) -> bytes:
+    is_one_line = block.startswith(b"data: ") and block.find(b"\n") < 0  # as nearly all are, and the pattern is slow
+    return block[6:] if is_one_line else b"\n".join(_data_lines(block))
 
 
 def _complete_parts(rest: bytearray, chunk: bytes, end: bytes) -> list[bytes]:

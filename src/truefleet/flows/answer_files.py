@@ -1,11 +1,12 @@
 """Write sub-tasks' full answers to files, in batches, which costs less CPU than writing them one by one."""
 
-import io
+import os
 from pathlib import Path
 
 from truefleet.core.errors import StorageError
 
 MAX_FILES, MAX_BYTES = 250, 1 << 20  # held in memory at most. The journal has them, so a crash loses none
+FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 class Artifacts:
@@ -26,6 +27,9 @@ class Artifacts:
     def flush(self) -> None:
         waiting, self._waiting, self._size = self._waiting, {}, 0
         for path, content in waiting.items():
-            with io.FileIO(path, "wb") as file:  # a third of the cost of `open`
-                if file.write(content) < len(content):
+            file = os.open(path, FLAGS, 0o666)  # a fraction of the cost of `open`
+            try:
+                if os.write(file, content) < len(content):
                     raise StorageError(f"No space left for {path}.")
+            finally:
+                os.close(file)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
-from truefleet.privacy.pattern_search import Scan, Span, pattern, places
+from truefleet.privacy.pattern_search import Literals, Scan, Span, pattern, places
 from truefleet.privacy.secret_false_positives import is_public
 from truefleet.privacy.table_columns import cells
 from truefleet.privacy.value_filters import is_password, is_strong_password, is_token, is_typed_key
@@ -12,7 +12,7 @@ from truefleet.privacy.value_filters import is_password, is_strong_password, is_
 SecretKind = Literal["password", "token"]
 
 _COLUMNS = ("pass", "pw", "secret", "token", "key")
-_STEMS = (*_COLUMNS, "auth", "cred", "bearer", "sig", "sess", "salt", "psk", "_pat", "login=", "appid=")
+_STEMS = Literals((*_COLUMNS, "auth", "cred", "bearer", "sig", "sess", "salt", "psk", "_pat", "login=", "appid="))
 _PASSWORD_ENDS = ("password", "passwd", "passphrase", "passcode", "secret", "pwd", "passwort", "bindpw", "rootpw")
 _PASSWORD_WORDS = {"pass", "pw", "psk", "requirepass", "masterauth", "storepass", "keypass", "sshpass", "dbpass"}
 _TOKEN_ENDS = ("token", "key", "auth", "authorization", "credential", "credentials", "sessionid", "sessid")
@@ -83,7 +83,7 @@ def _kind_of(name: str) -> SecretKind | None:
 
 def named(scan: Scan) -> Iterator[Span]:
     done = 0
-    for at in sorted(places(scan.lower, *_STEMS)):
+    for at in sorted(places(scan.lower, *_STEMS.found_in(scan.lower))):
         if at < done:
             continue
         start, done = scan.word(at)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from truefleet.privacy.pattern_search import Scan, Span, pattern, places
+from truefleet.privacy.pattern_search import Literals, Scan, Span, pattern, places
 from truefleet.privacy.value_filters import is_password, is_stand_in, is_strong_password, is_token
 
 _ARGUMENT = r"""["']?+((?<=')[^'\n]{1,200}+|(?<=")[^"\n]{1,200}+|[^\s"'`\x1b]{1,200}+)"""
@@ -56,7 +56,7 @@ _URL_PASSWORD = r"""://[^\s:/"'<>]{0,100}+:(?!\d{1,5}[/?#])([^\s"'`@]{1,200}+(?>
 
 def in_contexts(scan: Scan) -> list[Span]:
     found: list[Span] = []
-    for literal in filter(scan.lower.__contains__, _RULES):
+    for literal in _TRIGGERS.found_in(scan.lower):
         for at in places(scan.lower, literal):
             found += _RULES[literal](scan, at)
     if "$" in scan.text:
@@ -133,6 +133,7 @@ _RULES: dict[str, Callable[[Scan, int], list[Span]]] = {
     "code=": _code_parameter,
     **{word: partial(_password, source=source) for word, source in _POSITIONS.items()},
 }
+_TRIGGERS = Literals(_RULES)
 
 
 def _cookies(scan: Scan) -> Iterator[Span]:

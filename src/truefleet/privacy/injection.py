@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from truefleet.privacy.pattern_search import Span, pattern, places
+from truefleet.privacy.pattern_search import Literals, Span, pattern, places
 
 
 class Hit(Struct, frozen=True):
@@ -90,6 +90,7 @@ _RULES = (
         rf"{_ADDRESS}(?s:.){{0,200}}?(?:{_SEND}.{{0,80}}?{_SECRETS}|{_SECRETS}.{{0,80}}?{_SEND}|\|\s?(?:ba)?sh\b)",
     ),
 )
+_ANCHORS = Literals(anchor for rule in _RULES for anchor in rule.anchors)
 _BEFORE, _AFTER = 80, 400  # how far a match can lie from its anchor
 _HIDDEN = (
     r"[\U000e0020-\U000e007e]{8}"  # Unicode tag characters; a flag emoji has fewer
@@ -123,7 +124,10 @@ def _violations(text: str) -> Iterator[tuple[int, str]]:
                 lines[number] = _normalise(line)
         text = "\n".join(lines)
     text = text.lower()
+    anchors = set(_ANCHORS.found_in(text))
     for rule in _RULES:
+        if anchors.isdisjoint(rule.anchors):
+            continue
         number = counted = 0
         for start, end in _matches(text, rule):
             number, counted = number + text.count("\n", counted, start), start

@@ -5,13 +5,15 @@ repeated group is made atomic, as `(?>(?:X)*)`, because Python before 3.11.5 mat
 """
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any
 
 Span = tuple[int, int]
 Found = tuple[Span, str]  # a span, and the kind of data in it
 
 LONG = 20  # characters: no machine-made token is shorter
+_WORTH_AN_IMPORT = 20_000  # characters
 _SHAPES = bytes(ord("a" if bytes([byte]).isalnum() or byte in b"_-" else " ") for byte in range(256))
 CLASSES = bytes.maketrans(bytes([*range(48, 58), *range(65, 91), *range(97, 123)]), b"0" * 10 + b"A" * 26 + b"a" * 26)
 
@@ -28,6 +30,33 @@ def places(text: str, *literals: str) -> list[int]:
         while (at := text.find(literal, at + len(literal))) >= 0:
             found.append(at)
     return found
+
+
+class Literals:
+    """Tells which of many literals an ASCII text holds.
+
+    One pass of RE2 costs a thirtieth of a search for each. It is loaded once enough text has come to repay its import.
+    """
+
+    def __init__(self, literals: Iterable[str]) -> None:
+        self._literals = tuple(dict.fromkeys(literals))
+        self._searched = 0
+
+    def found_in(self, text: str) -> list[str]:
+        self._searched += len(text)
+        if self._searched < _WORTH_AN_IMPORT:
+            return list(filter(text.__contains__, self._literals))
+        return [self._literals[index] for index in sorted(self._set.Match(text) or ())]
+
+    @cached_property
+    def _set(self) -> Any:
+        import re2  # type: ignore[import-untyped]
+
+        literals = re2.Set.SearchSet()
+        for literal in self._literals:
+            literals.Add(re2.escape(literal))
+        literals.Compile()
+        return literals
 
 
 class Scan:
