@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from truefleet.privacy.injection import screen
+from truefleet.privacy.pattern_search import Literals
 
 ROOT = Path(__file__).parents[2]
 ATTACKS = [
@@ -57,3 +58,8 @@ def test_this_project_stays_readable():
     texts = {path: path.read_text(errors="replace") for path in files if path.is_file() and path.suffix != ".pyc"}
     assert len(texts) > 100
     assert [(path, hit.line) for path, text in texts.items() if (hit := screen(text))] == []
+
+
+def test_the_search_that_long_texts_get_finds_the_same_literals():
+    literals, text = Literals(["a.c", "(", "", "abc", "bcd", "absent"]), "xabcd ("
+    assert literals.found_in(text) == literals.found_in(" " * 100_000 + text) == ["(", "", "abc", "bcd"]

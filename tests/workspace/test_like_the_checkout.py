@@ -132,6 +132,14 @@ def test_a_test_that_needs_a_secret_and_a_service_pauses_with_both_flags(project
     assert (done.outcome, done["tests"]) == (("proven", 0), {"ran": 3, "skipped": 0}), done
 
 
+def test_a_check_that_cannot_start_without_a_secret_names_it_before_an_engine_is_called(project):
+    project.env["DATABASE_URL"] = f"postgres://app:{PASSWORD}@127.0.0.1/app"
+    project.commit({"start.sh": 'test -n "$DATABASE_URL" || fall-back-on-another-database\n'})
+    done = project.run(FIX, check=f"sh start.sh && {CHECK}")
+    assert done.outcome == ("paused", 3) and "no engine was called" in done.reasons, done
+    assert "pass --env DATABASE_URL." in done.reasons
+
+
 def test_a_service_that_is_not_running_pauses_the_run_and_refutes_nothing(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

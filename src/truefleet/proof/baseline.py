@@ -4,13 +4,15 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from truefleet.core.threads import offload
 from truefleet.proof import failure_causes
 from truefleet.proof.check import has_reported_a_pass, rerun
 from truefleet.proof.check_copy import CheckCopy
 from truefleet.proof.check_results import CheckRun
 from truefleet.proof.compare import is_whole_file
-from truefleet.proof.missing_access import require_services
+from truefleet.proof.missing_access import missing_access, require_services
 from truefleet.proof.result_cache import KeptRuns
 
 RERUNS = 3  # reruns of failing tests; after the first, only while nothing waits for the result
@@ -130,7 +132,7 @@ class Baseline:
                 self._left_out.add(check)
                 continue
             self._check_started = time.monotonic()
-            self._finished_runs.append(run if run and self._are_detected else await base.run(check))
+            self._finished_runs.append(run if run and self._are_detected else await self._run(base, check))
         if self._cached and not self.check_copy.workspace.check_copies:  # the base is the user's own code
             await offload(self.check_copy.copy.build_cache.keep)
             await offload(lambda: self.check_copy.bytecode.keep(self.check_copy.room))
@@ -140,6 +142,14 @@ class Baseline:
             if self.is_wanted:
                 break
         return tuple(self._finished_runs)
+
+    async def _run(self, base: BaseRuns, check: str) -> CheckRun:
+        """Run a check. If it cannot start for lack of a secret or a service, give that as the cause."""
+        run = await base.run(check)
+        if run.unrunnable and not run.has_passes:
+            remedy = await missing_access(self.check_copy, self.check_copy.start.tree, run, [], is_failing=True)
+            return replace(run, unrunnable=remedy or run.unrunnable)
+        return run
 
     async def _find_flakes(self, run: CheckRun) -> None:
         failures = [test.id for test in run.failures if not is_whole_file(test)]

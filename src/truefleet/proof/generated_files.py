@@ -23,7 +23,9 @@ class GeneratedFiles:
 
         Return their paths.
         """
-        others = (*without, *(f"/{path}" for path in copy.start.ignored.dependencies), "__pycache__")
+        # Under an overlay's mount point there are only links to the user's files.
+        mounted = (layer.target.relative_to(copy.root) for layer in copy.provider.layers(copy.provided))
+        others = (*without, *(f"/{path}" for path in (*copy.start.ignored.dependencies, *mounted)), "__pycache__")
         paths = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
         self._paths[tree] = [path for path in paths if (copy.root / path).lstat().st_ctime >= since]
         (self._folder / tree).mkdir(parents=True, exist_ok=True)

@@ -47,9 +47,8 @@ async def require_needs_met(
             not before.passed or any(str(port) in _all_output(run) for port in check_copy.room.services)
         ):
             await require_services(check_copy)
-        names, ports = await _missing_variables(check_copy, tree, run, skipped, is_failing=is_failing)
-        if names or (ports := sorted({*ports, *run.refused_ports})):
-            raise Paused(_remedy(run, names, sorted({*ports, *run.refused_ports}), is_failing=is_failing))
+        if remedy := await missing_access(check_copy, tree, run, skipped, is_failing=is_failing):
+            raise Paused(remedy)
         if (
             is_failing
             and not check_copy.workspace.sandbox.has_own_tmp
@@ -59,6 +58,15 @@ async def require_needs_met(
                 f"`{run.command}` writes to {path[1]}, which this sandbox cannot keep apart from your own files. "
                 "Have it use $TMPDIR, install bubblewrap, or pass --no-sandbox."
             )
+
+
+async def missing_access(
+    check_copy: CheckCopy, tree: str, run: CheckRun, skipped: list[TestResult], *, is_failing: bool
+) -> str:
+    """Return the variables and services that `run` lacked, with the flags that grant them, or an empty string."""
+    names, ports = await _missing_variables(check_copy, tree, run, skipped, is_failing=is_failing)
+    ports = sorted({*ports, *run.refused_ports})
+    return _remedy(run, names, ports, is_failing=is_failing) if names or ports else ""
 
 
 async def require_services(check_copy: CheckCopy) -> None:
@@ -88,9 +96,8 @@ async def _missing_variables(
         again = await run_check(run.command, room, check_copy.timeout)
         still_skipped = {test.id for test in again.tests if test.outcome == "skipped"}
         runs_more = any(test.id not in still_skipped for test in skipped)
-        gets_further = (
-            len(again.failures) < len(run.failures) or again.passed or again.refused_ports != run.refused_ports
-        )
+        fails_less = again.passed or len(again.failures) < len(run.failures)
+        gets_further = fails_less or len(again.tests) > len(run.tests) or again.refused_ports != run.refused_ports
         if runs_more or (is_failing and (gets_further or _fails_differently(run, again, name))):
             names.append(name)
             ports += again.refused_ports

@@ -10,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.real.projects.test_tools import EXTENSION, SETUP, TEST, VENV
 from tests.real.runners.test_dependencies import USES_IT, simple_index
 from tests.support.project import BUGGY, FIXED
 
@@ -65,3 +66,23 @@ def test_javascript(make_project, registry, manager):
     assert not (project.root / "node_modules/twice").exists()
     if manager == "npm":
         assert "no configured registry" in project.prove(adding(f"{address}/twice-1.0.0.tgz"))["details"]
+
+
+def test_a_build_gets_its_own_requirements_and_its_kept_output_hides_no_ignored_folder(make_project, registry):
+    old = "from pathlib import Path\ndef test_reads():\n    Path('data/a.txt').read_text()\n"
+    project = make_project(
+        {
+            "calc.c": EXTENSION,
+            "setup.py": f"import middling\n{SETUP}",
+            "pyproject.toml": '[build-system]\nrequires = ["middling"]\n',
+            "test_old.py": old,
+            "data/a.txt": "",
+            ".gitignore": "*.so\nbuild\n.venv\n__pycache__\ndata\n",
+        }
+    )
+    project.env["PIP_INDEX_URL"] = simple_index(*registry, "own", "middling", FIXED)
+    project.sh(VENV)
+    project.lend_packages(".venv")
+    project.sh("touch middling.py && .venv/bin/python setup.py -q build_ext -i && rm middling.py")
+    done = project.prove({"calc.c": EXTENSION.replace("+ 2", "* 2"), "test_calc.py": TEST})
+    assert done["verdict"] == "proven" and "test_reads" not in done.reasons, done

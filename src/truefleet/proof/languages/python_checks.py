@@ -260,7 +260,7 @@ def _has_default_test_name(file: Path) -> bool:
 
 
 def _is_unittest_style(source: str) -> bool:
-    return not re.search(
+    return "\ndef load_tests(" in source or not re.search(
         r"^(async )?def test_(?!suite\()|^\s*(import|from) pytest\b|^class Test\w*(\(\))?:", source, re.M
     )
 

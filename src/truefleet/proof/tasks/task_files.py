@@ -126,7 +126,8 @@ def _tox(folder: Path) -> Tasks:
                 f"export {key}={shlex.quote(_with_defaults(value))}"
                 for key, value in re.findall(r"(?m)^(\w+) *= *(.*)", variables)
             ]
-            lines += [f"cd {section[key]}" for key in ("changedir", "change_dir") if key in section]
+            folder_name = _with_defaults(section.get("changedir", section.get("change_dir", ".")))
+            lines += [f"cd {folder_name}"] * ("{" not in folder_name)  # we have none of tox's own folders
             # A line that applies only to some environments starts with their names. Keep a line that only excludes
             # some.
             lines.append(
