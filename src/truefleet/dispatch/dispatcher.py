@@ -6,14 +6,15 @@ No other module calls an engine.
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import math
 import random
+import sqlite3
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from truefleet.core.chat import Reply, Request
@@ -23,7 +24,7 @@ from truefleet.core.task_types import task_type
 from truefleet.core.threads import offload
 from truefleet.dispatch import slots
 from truefleet.dispatch.engine_handle import EngineHandle
-from truefleet.dispatch.health import Health
+from truefleet.dispatch.health import Health, Hold
 from truefleet.dispatch.redaction import Redactor, Redactors
 from truefleet.dispatch.spending_caps import Amount, Ledger, Quote
 from truefleet.engines.base import Charged, Job, Model, Outcome, Worker
@@ -40,6 +41,22 @@ SHORTEST_REPLY = 256  # tokens; near a cap a reply is shortened, down to this
 POLL_SECONDS = 0.1
 
 
+class Lease(Struct):
+    """An engine for one turn. Leaving the context frees its slot, and its place among the run's concurrent turns."""
+
+    handle: EngineHandle
+    slot: sqlite3.Connection | None
+    turns: asyncio.Semaphore
+
+    def __enter__(self) -> EngineHandle:
+        return self.handle
+
+    def __exit__(self, *_: object) -> None:
+        self.turns.release()
+        if self.slot:
+            self.slot.close()
+
+
 class Dispatcher:
     def __init__(self, steps: Steps, options: Options, redactors: Redactors, ledger: Ledger | None = None) -> None:
         self.steps = steps
@@ -53,32 +70,42 @@ class Dispatcher:
         self._notices_given: set[str] = set()  # the keys of the notices that are given only once
         self._turns = asyncio.Semaphore(options.concurrency)
 
-    @contextlib.asynccontextmanager
-    async def acquire(self, handles: Sequence[EngineHandle], actor: str) -> AsyncIterator[EngineHandle]:
-        """Yield the first of `handles` that can work and has a free slot. Raise `Paused` if none is left."""
-        async with self._turns:
+    async def acquire(self, handles: Sequence[EngineHandle], actor: str) -> Lease:
+        """Lease the first of `handles` that can work and has a free slot. Raise `Paused` if none is left."""
+        await self._turns.acquire()
+        try:
             reported = ""
-            while True:
-                holds = {handle: self.health.hold(handle.account) for handle in handles if not handle.out}
-                ready = [handle for handle, hold in holds.items() if not hold or hold.fault == "rate_limit"]
-                for handle in ready:
-                    if not handle.slots:
-                        yield handle
-                        return
-                    if slot := slots.take(handle.pool, handle.slots):
-                        with contextlib.closing(slot):
-                            yield handle
-                        return
-                reasons = [handle.out for handle in dict.fromkeys(handles) if handle.out]
-                reasons += [hold.describe(handle.account) for handle, hold in holds.items() if hold]
-                will_reset = any(hold and hold.until for hold in holds.values())
-                if not ready and not (will_reset and self.options.wait_for_quota):
-                    resets = [*(hold.until for hold in holds.values() if hold), *(each.back_at for each in handles)]
-                    advice = ["With --wait-for-quota, a run sleeps until the reset"] if will_reset else []
-                    raise Paused(*reasons, *advice, until=min(filter(None, resets), default=None))
-                if reported != (reported := "waiting for a free slot" if ready else f"waiting: {' '.join(reasons)}"):
-                    self.steps.report(actor, reported, lasting=not ready)
-                await asyncio.sleep(POLL_SECONDS if ready else 1)
+            while not (lease := self._lease(handles)):
+                reported = await self._wait_for_engine(handles, actor, reported)
+        except BaseException:
+            self._turns.release()
+            raise
+        return lease
+
+    def _lease(self, handles: Sequence[EngineHandle]) -> Lease | None:
+        for handle in handles:
+            if not handle.out and _allows_a_turn(self.health.hold(handle.account)):
+                slot = slots.take(handle.pool, handle.slots) if handle.slots else None
+                if slot or not handle.slots:
+                    return Lease(handle, slot, self._turns)
+        return None
+
+    async def _wait_for_engine(self, handles: Sequence[EngineHandle], actor: str, reported: str) -> str:
+        """Wait a little, and return the reason, which is reported if it is new. Raise `Paused` if waiting is no use."""
+        holds = {handle: self.health.hold(handle.account) for handle in handles if not handle.out}
+        is_busy = any(map(_allows_a_turn, holds.values()))
+        reasons = [handle.out for handle in dict.fromkeys(handles) if handle.out]
+        reasons += [hold.describe(handle.account) for handle, hold in holds.items() if hold]
+        will_reset = any(hold and hold.until for hold in holds.values())
+        if not is_busy and not (will_reset and self.options.wait_for_quota):
+            resets = [*(hold.until for hold in holds.values() if hold), *(each.back_at for each in handles)]
+            advice = ["With --wait-for-quota, a run sleeps until the reset"] if will_reset else []
+            raise Paused(*reasons, *advice, until=min(filter(None, resets), default=None))
+        reason = "waiting for a free slot" if is_busy else f"waiting: {' '.join(reasons)}"
+        if reason != reported:
+            self.steps.report(actor, reason, lasting=not is_busy)
+        await asyncio.sleep(POLL_SECONDS if is_busy else 1)
+        return reason
 
     def redactor(self, handle: EngineHandle) -> Redactor:
         return self.redactors.external if handle.is_external else self.redactors.first_party
@@ -222,6 +249,11 @@ class Dispatcher:
             raise
         self.journal.add(_bill(handle, call, answer))  # committed with the step that made the call
         return answer
+
+
+def _allows_a_turn(hold: Hold | None) -> bool:
+    """Return whether a turn may begin. A rate limit is waited out before each call."""
+    return not hold or hold.fault == "rate_limit"
 
 
 def _bill(handle: EngineHandle, call: Called, answer: Reply) -> Billed:

@@ -211,7 +211,7 @@ class RunContext:
         rounds = itertools.chain([key], (f"{key}/asked{number}" for number in itertools.count(2)))
         approval_key = next(each for each in rounds if not self.steps.was_finished(f"{each}/refused"))
         while True:
-            async with self.dispatcher.acquire([*begun, *handles], lane) as handle:
+            with await self.dispatcher.acquire([*begun, *handles], lane) as handle:
                 try:
                     conversation = self.conversation(handle.name, link.follows if link else "")
                     asked = link.message if link and conversation.messages else task
