@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.check_rooms import outcomes, room_with, write
 from truefleet.proof.check import run_check
-from truefleet.proof.detect.suites import detect
+from truefleet.proof.detect.suites import detect, files_with_tests
 from truefleet.proof.languages import RUNNERS
 
 PYTEST = "python -m pytest -q"
@@ -184,12 +184,21 @@ def test_the_projects_own_command_comes_first(tmp_path, files, check):
         ({"package.json": json.dumps({"scripts": {"test": "mocha --watch-ignore dist"}})}, "npm test"),
         ({"package.json": json.dumps({"scripts": {"snap": "jest -u", "verify": "jest"}})}, "npm run verify"),
         ({"Gemfile": "", "Gemfile.lock": "", "spec/a_spec.rb": ""}, "bundle exec rspec"),
+        (
+            {"tests/parser.rb": "class ParserTest < Minitest::Test\nend\n", "lib/parser.rb": ""},
+            """ruby -Ilib -Itest -Ispec -e 'Dir["{tests}/*.rb"].sort.each { |file| require "./" + file }'""",
+        ),
         ({"pom.xml": "", "mvnw": "", "a/pom.xml": ""}, "./mvnw -B -o test"),
         ({"Makefile": "test:\n\t./t\n", "tests/tools/report.py": "from lib import TestCase\n"}, "make test"),
     ],
 )
 def test_other_languages(tmp_path, files, check):
     assert detect(write(tmp_path, files), tmp_path) == [check]
+
+
+def test_tests_are_known_by_their_folder_too(tmp_path):
+    files = {"tests/parser.lua": "assert(parse('a'))", "tests/data.lua": "return {}", "parser.lua": "assert(a)"}
+    assert files_with_tests(write(tmp_path, files)) == [Path("tests/parser.lua")]
 
 
 async def test_the_runner_of_the_how_to_works(tmp_path, monkeypatch):

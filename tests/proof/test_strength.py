@@ -114,6 +114,13 @@ def test_the_part_of_a_line_that_the_change_kept_gets_no_mutant(tmp_path):
     assert swaps == ["`<=` for `>`"]
 
 
+def test_the_arguments_that_an_edited_call_kept_get_no_mutant(tmp_path):
+    source = "package a\nfunc f() {{\n\tlimit(1, {}, 0, 0)\n}}\n"
+    file = replace(changed(tmp_path, "a.go", source.format(4)), before=source.format(1).encode())
+    mutants = [each for each in choose_mutants(file.statements, {"a.go": file}) if each.changes_a_value]
+    assert [each.edits[0][2] for each in mutants] == [b"5"]
+
+
 @pytest.mark.parametrize(
     ("output", "outcome"),
     [

@@ -1,5 +1,6 @@
 """Provide the checkout where checks run. No agent has touched it, and it holds one exact tree at a time."""
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -129,6 +130,10 @@ class CheckCopy:
     def builds(self) -> list[str]:
         """Return the commands that build each tree before its checks."""
         return [build.command for build in self._builder.builds]
+
+    def unbuilt(self) -> list[str]:
+        """Return the build output that the user's checkout has, and this copy has not made."""
+        return [path for path in self.start.ignored.built if not os.path.lexists(self.copy.root / path)]
 
     def rebuilds_within(self, seconds: float) -> bool:
         """Return whether another checkout of the current tree would be built without a failure, within `seconds`."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from truefleet.core.errors import Paused
 from truefleet.core.text import line, some
 from truefleet.proof.check_results import CheckRun
-from truefleet.proof.compare import AllowedFailures
+from truefleet.proof.compare import AllowedFailures, is_whole_file
 from truefleet.proof.judgement import Refusal
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.no_tests_yet import NOTHING_TO_RUN
@@ -91,6 +91,24 @@ def _outside_error(before: CheckRun, after: CheckRun) -> str:
     in_product = any(not is_testlike(path) for path in _PROJECT_FRAME.findall(test.output))
     error = test.output.rpartition("\n")[2]
     return line(error, 300) if test.id.endswith("conftest.py") and not (in_product or _CODE_ERROR.match(error)) else ""
+
+
+def require_built_files(base: Sequence[CheckRun], head: Sequence[CheckRun], absent: Sequence[str]) -> None:
+    """Raise `Paused` if test files cannot load on either tree for lack of the user's `absent` build output."""
+    for before, after in zip(base, head, strict=True):
+        errors = {test.output for test in before.failures if is_whole_file(test)}
+        for test in (test for test in after.failures if test.output in errors):
+            if path := next((path for path in absent if _is_named(path, test.output)), ""):
+                raise Paused(
+                    f"{test.id} needs {path}, before the change or after it. What your checkout has built is not "
+                    "copied, and no build was found for it. Name one with the setting `build`."
+                )
+
+
+def _is_named(path: str, output: str) -> bool:
+    """Return whether an error names `path`, from the root or from the folder that holds it."""
+    spellings = "|".join(map(re.escape, (path, Path(path).name)))
+    return bool(re.search(rf"""(\./|['"])({spellings})[/'"]""", output))
 
 
 def require_servers(base: Sequence[CheckRun], head: Sequence[CheckRun], allowed_failures: AllowedFailures) -> None:

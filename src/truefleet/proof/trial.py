@@ -267,6 +267,8 @@ class Trial(TrialState):
             refusals.failing(run, self.allowed_failures) for run in self.head if not self.allowed_failures.passes(run)
         ]
         failure_causes.require_servers(self.base, self.head, self.allowed_failures)
+        if found:
+            failure_causes.require_built_files(self.base, self.head, self.check_copy.unbuilt())
         found = failure_causes.compare_failures(self.base, self.head) + found
         found = found or unknown_runners.weakened(self.base, self.head, self.diff, self.split)
         if not found:

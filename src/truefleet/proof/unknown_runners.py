@@ -28,6 +28,7 @@ _TEST_DEFINITION = re.compile(
 )
 _COMMENT = re.compile(r"(?m)^\s*(#(?!\[)|//|--).*|/\*(?s:.*?)\*/")
 _OPAQUE = {"ctest"}  # each of its results is a whole program, which may hold many tests
+_AFTER_BUILD = re.compile(r"(?m)^Test project ")  # what CMake prints before this differs in an incremental build
 _SHOWN_DIFF = 4000
 
 
@@ -49,7 +50,7 @@ def weakened(base: Sequence[CheckRun], head: Sequence[CheckRun], diff: Diff, spl
 
 def _by_summary(before: CheckRun, after: CheckRun) -> list[str]:
     """Compare the numbers that the runner printed. A failed run may have stopped before its summary."""
-    old, new = summary.counts(before.output), summary.counts(after.output)
+    old, new = (summary.counts(_AFTER_BUILD.split(run.output, 1)[-1]) for run in (before, after))
     reasons = []
     for word in dict.fromkeys([*old, *new]):
         if re.fullmatch(summary.SKIPPED, word):

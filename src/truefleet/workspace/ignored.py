@@ -28,7 +28,7 @@ DEPENDENCIES = {
 # Build output. A copy builds its own, since the user's was built from other code.
 OUTPUT = (
     *("target", "build", "_build", "dist", "out", "obj", "coverage", "htmlcov", "tmp", "temp", "log", "logs"),
-    *("__pycache__", "*.pyc", ".*cache*", ".hypothesis", ".gradle", ".next", ".nuxt", ".turbo"),
+    *("__pycache__", "*.pyc", ".*cache*", ".hypothesis", ".gradle", ".next", ".turbo"),
     *(".coverage*", ".nyc_output", "*.log", "*.tsbuildinfo", "*.o", "*.class", "test-results", ".DS_Store"),
 )
 

@@ -214,3 +214,20 @@ def test_ctest(make_project):
     project.commit({"Makefile": f"{makefile}build:\n\tcmake -B build -DCALC_TESTS=ON\n"})
     project.sh("cmake -B build")
     assert_proven(project.prove(fix), "five", canary=False)
+
+
+@pytest.mark.parametrize(
+    ("target", "verdict"),
+    [("check COMMAND ${CMAKE_CTEST_COMMAND}", "proven"), ("build-tests", "proven"), ("other", "paused")],
+)
+def test_ctest_programs_that_only_their_own_target_builds(make_project, target, verdict):
+    listing = (
+        f"cmake_minimum_required(VERSION 3.20)\nproject(calc C)\nenable_testing()\nadd_custom_target({target})\n"
+        "add_executable(five EXCLUDE_FROM_ALL tests/five.c calc.c)\nadd_test(five five)\n"
+        f"add_dependencies({target.split()[0]} five)\n"
+        'file(SIZE ${CMAKE_SOURCE_DIR}/calc.c SIZE)\nmessage("Examples: ${SIZE}")\n'  # a build's own numbers may fall
+    )
+    test = "int twice(int);\nint main(void) { return twice(5) != 10; }\n"
+    files = {"CMakeLists.txt": listing, "calc.c": "int twice(int n) { return n + 2; }\n", "tests/five.c": test}
+    done = make_project(files).prove({"calc.c": "int twice(int n) { return n*2; }\n"})
+    assert done["verdict"] == verdict, done

@@ -97,6 +97,15 @@ def test_an_entry_point_that_only_postinstall_makes_is_made_again(make_project):
     assert project.prove({"index.js": "module.exports = 2\n"})["verdict"] == "proven"
 
 
+def test_output_that_a_test_needs_and_no_detected_build_makes_pauses_the_run(make_project):
+    test = "const n = require('{}')\nrequire('node:test')('is two', () => require('assert').equal(n, 2))\n"
+    files = {"package.json": json.dumps({"scripts": {"test": "node --test"}}), ".gitignore": "out\n"}
+    files |= {"a.test.js": test.format("./index"), "b.test.js": test.format("./out/two")}
+    project = make_project(files | {"index.js": "module.exports = 1\n", "out/two.js": "module.exports = 2\n"})
+    done = project.prove({"index.js": "module.exports = 2\n"})
+    assert done.outcome == ("paused", 3) and "b.test.js needs out, before" in done.reasons, done
+
+
 def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}

@@ -13,7 +13,7 @@ from truefleet.proof.languages.files import outermost, own_files, text, upwards
 from truefleet.proof.tasks.calls import expand, usual_calls
 from truefleet.proof.tasks.task_files import tasks_of
 from truefleet.proof.tasks.workflows import ci_calls
-from truefleet.proof.yardstick.path_patterns import TEST_FILE, is_code
+from truefleet.proof.yardstick.path_patterns import is_code, is_test
 
 # Task runners that use the developer's own environment, and so can be run as they are.
 _TASK_COMMANDS = {"make": "make", "just": "just", "task": "task", "mise": "mise run"}
@@ -47,7 +47,7 @@ def find_suites(folder: Path, root: Path, checkout: Path | None = None) -> list[
 
 def files_with_tests(folder: Path) -> list[Path]:
     """Return the files under `folder` that plainly hold tests."""
-    named = (file for file in own_files(folder) if TEST_FILE.search(file.as_posix()) and is_code(file.name))
+    named = (file for file in own_files(folder) if is_test(file.as_posix()) and is_code(file.name))
     return [file for file in named if _TEST_CODE.search(text(folder / file))]
 
 

@@ -19,6 +19,7 @@ _OTHER_BUILDS = ("setup.py", "pyproject.toml", "package.json", "Rakefile", "go.m
 _USERS_CHOICE = re.compile(
     r"CMAKE_(BUILD_TYPE|PREFIX_PATH|C(XX)?_(FLAGS|STANDARD))|FETCHCONTENT_SOURCE_DIR_\w+|\w*TEST(S|ING)?"
 )
+_TEST_TARGET = re.compile(r"(?i)\badd_custom_target *\(\s*(check|[\w-]*tests?)(?=[\s)])([^)]*)")
 
 
 class C(Language):
@@ -35,9 +36,7 @@ class C(Language):
             ]
             source = "\n".join(text(file) for file in files if file.is_relative_to(folder))
             if re.search(r"(?i)\b(enable_testing|add_test) *\(|\binclude *\( *CTest", source):
-                build = _build_folder(folder)
-                tests = f"ctest --test-dir {shlex.quote(build.name)} --output-on-failure"
-                yield Suite(folder, [f"{_cmake(folder, build)} && {tests}"])
+                yield Suite(folder, list(_ctest_commands(folder, source)))
             elif (folder / "meson.build").is_file() and re.search(r"(?m)^\s*test\(", source):
                 yield Suite(folder, ["meson setup build && meson test -C build --print-errorlogs"])
 
@@ -62,6 +61,18 @@ class C(Language):
                     if "CMakeFiles" not in file.relative_to(folder).parts and is_compiled(file):
                         file.unlink()
                 yield folder
+
+
+def _ctest_commands(folder: Path, source: str) -> Iterator[str]:
+    """Yield the usual command, and then one for a project whose tests are built only by a target of their own."""
+    build = _build_folder(folder)
+    cmake, tests = _cmake(folder, build), f"ctest --test-dir {shlex.quote(build.name)} --output-on-failure"
+    yield f"{cmake} && {tests}"
+    if "EXCLUDE_FROM_ALL" in source and (target := _TEST_TARGET.search(source)):
+        command = f"{cmake} --target all {target[1]}"
+        yield (
+            f"export CTEST_OUTPUT_ON_FAILURE=1; {command}" if "ctest" in target[2].lower() else f"{command} && {tests}"
+        )
 
 
 def _build_folder(folder: Path) -> Path:

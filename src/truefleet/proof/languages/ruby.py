@@ -1,6 +1,8 @@
 """Ruby."""
 
+import json
 import re
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +12,7 @@ from truefleet.proof.languages.files import text
 from truefleet.proof.runners.ruby import Minitest, RSpec, TestUnit
 
 _TEST_FILES = "{test,spec}/**/{test_*,*_test,spec_*,*_spec}.rb"
-_LOAD_ALL = f"""ruby -Ilib -Itest -Ispec -e 'Dir["{_TEST_FILES}"].sort.each {{ |file| require "./" + file }}'"""
+_TEST_CLASS = re.compile(r"(?m)^\s*class \S+ < (Mini[Tt]est|Test::Unit)::")
 
 
 class Ruby(Language):
@@ -51,7 +53,9 @@ class Ruby(Language):
                 yield Suite(folder, ["bin/rails test"])
             elif has_tests or (has_specs and is_minitest):
                 tasks = ["rake test"] if re.search(r"TestTask|task\W+test\b", rakefile) else []
-                yield Suite(folder, _with_bundler(folder, [*tasks, _LOAD_ALL]))
+                yield Suite(folder, _with_bundler(folder, [*tasks, _load_all(_TEST_FILES)]))
+            elif not has_specs and (found := _with_test_classes(folder, [survey.folder / name for name in tests])):
+                yield Suite(folder, _with_bundler(folder, [_load_all(found)]))
             has_rubocop = "rubocop" in text(folder / "Gemfile.lock") or shutil.which("rubocop")
             if has_rubocop and (folder / ".rubocop.yml").is_file():
                 yield Suite(folder, _with_bundler(folder, ["rubocop"]), "if it passes")
@@ -64,6 +68,18 @@ class Ruby(Language):
                 yield Build(
                     folder, " || ".join(_with_bundler(folder, ["rake compile"])), outputs, r"\brake\b.*\bcompile\b"
                 )
+
+
+def _load_all(pattern: str) -> str:
+    script = f"""Dir[{json.dumps(pattern)}].sort.each {{ |file| require "./" + file }}"""
+    return f"ruby -Ilib -Itest -Ispec -e {shlex.quote(script)}"
+
+
+def _with_test_classes(folder: Path, files: Sequence[Path]) -> str:
+    """Return a pattern for the files of each folder that holds test classes under other names than the usual."""
+    places = {file.parent.relative_to(folder).as_posix() for file in files if _TEST_CLASS.search(text(file))}
+    plain = sorted(place for place in places if re.fullmatch(r"[\w/-]*test[\w/-]*", place))
+    return f"{{{','.join(plain)}}}/*.rb" if plain else ""
 
 
 def _with_bundler(folder: Path, commands: list[str]) -> list[str]:

@@ -60,6 +60,8 @@ def unrunnable(output: str, room: Room) -> str:
     for name in re.findall(r"cannot load such file -- ([\w-]+)", output):
         if re.search(rf"""\bgem\W+{name}["']""", read(room.cwd / "Gemfile")):
             return f"The gem {name} is not installed. Install the project's gems (`bundle install`), {_SETUP}."
+    if unbuilt := re.search(r"(?m)^Could not find executable (\S+)", output):  # CTest's message
+        return f"The test program {unbuilt[1]} was not built. Name a command that builds and runs it with --check."
     if room.network:
         return ""
     if _DOWNLOADS.search(output):

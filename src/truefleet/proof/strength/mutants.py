@@ -201,10 +201,27 @@ def _typed_result(statement: Statement) -> Iterator[Mutant]:
 
 
 def _changed_nodes(statement: Statement, replaced: str) -> Iterator[Node]:
-    """Yield the nodes on changed lines, except in operations and calls that were kept from the `replaced` lines."""
+    """Yield the nodes on changed lines, except in operations, calls and arguments kept from the `replaced` lines."""
     nodes = [node for node in own_nodes(statement.node) if node.start_point.row in statement.rows]
     kept = {node for node in nodes if (node.type in CALLS or _operator(node)) and text(node) in replaced}
+    kept |= {argument for node in nodes if node.type in CALLS for argument in _kept_arguments(node, replaced)}
     return (node for node in nodes if kept.isdisjoint([node, *ancestors(node)]))
+
+
+def _kept_arguments(call: Node, replaced: str) -> Iterator[Node]:
+    """Yield the first and last arguments of an edited call, as far as a call in the `replaced` lines had them too."""
+    arguments, source = field(call, "arguments"), call.text or b""
+    if not arguments:
+        return
+    callee = decode(source[: arguments.start_byte - call.start_byte + 1])
+    old_calls = [line for line in replaced.split("\n") if callee in line]
+    for each in children(arguments):
+        head, tail = (
+            decode(source[: each.end_byte - call.start_byte]),
+            decode(source[each.start_byte - call.start_byte :]),
+        )
+        if any(f"{head}," in line or f", {tail}" in line for line in old_calls):
+            yield each
 
 
 def _operator(node: Node) -> Node | None:
