@@ -106,6 +106,22 @@ def test_output_that_a_test_needs_and_no_detected_build_makes_pauses_the_run(mak
     assert done.outcome == ("paused", 3) and "b.test.js needs out, before" in done.reasons, done
 
 
+def test_each_test_is_read_behind_turborepo_and_none_is_replayed_from_its_cache(make_project):
+    root = {"name": "all", "workspaces": ["p/*"], "packageManager": "npm@11.0.0", "scripts": {"test": "turbo run test"}}
+    turbo = {"tasks": {"test": {}}, "cacheDir": "node_modules/.cache/turbo"}
+    files = {"package.json": json.dumps(root), "turbo.json": json.dumps(turbo), ".gitignore": "node_modules\n.turbo\n"}
+    test = "require('node:test')('{}', () => require('assert').equal(require('.').{}, 1))\n"
+    for name in "ab":
+        files[f"p/{name}/package.json"] = json.dumps({"name": name, "scripts": {"test": "node --test"}})
+        files |= {f"p/{name}/index.js": "exports.a = 1\n", f"p/{name}/a.test.js": test.format("old", "a")}
+    project = make_project(files)
+    project.env["TURBO_TELEMETRY_DISABLED"] = "1"
+    project.sh("npm install --offline --silent && npm test")
+    project.commit()
+    done = project.prove({"p/a/index.js": "exports.a = exports.b = 1\n", "p/a/b.test.js": test.format("new", "b")})
+    assert done["verdict"] == "proven" and done["tests"]["ran"] == 3, done
+
+
 def test_a_workspace_runs_the_packages_that_depend_on_the_change_and_no_other(make_project):
     files = {"package.json": json.dumps({"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}})}
     sources = {"low": "1", "mid": "require('@x/low')", "top": "require('@x/mid')", "apart": "1"}

@@ -90,7 +90,9 @@ class JavaScript(Language):
     )
     user_settings = (".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".config/pnpm/config.yaml")
     runners = (Node(), Jest(), Vitest(), Mocha(), Ava(), NodeTap(), PrintedTap())
+    # Turborepo would hide our variables from its tasks. It and Nx would replay a cached task, which reports no test.
     hook_setup = r"""
+        export TURBO_ENV_MODE=loose TURBO_FORCE=true NX_SKIP_NX_CACHE=true
         case $NODE_OPTIONS in
         *"$TRUEFLEET_HOOKS"*) ;;
         *) export NODE_OPTIONS="--require=\"$TRUEFLEET_HOOKS/node.cjs\"${NODE_OPTIONS:+ $NODE_OPTIONS}" ;;

@@ -23,7 +23,7 @@ def builds(root: Path, ignored: Sequence[Path]) -> Iterator[Build]:
         python = interpreter(folder, root)[0]
         if "setuptools" in _backend(folder):
             script = "setup.py" if (folder / "setup.py").is_file() else "-c 'import setuptools; setuptools.setup()'"
-            command = f"{python} {script} -q build_ext --inplace --force"
+            command = f"{python} {script} -q build_clib --force build_ext --inplace --force"
         else:
             command = _reinstall(python, "-e .")
         translated = [path for path in ignored if path.is_relative_to(folder) and _is_from_cython(path)]
