@@ -236,14 +236,14 @@ def test_a_c_extension_is_never_the_users_old_one(make_project, sandbox, build):
 
 
 def test_a_library_that_an_extension_links_to_is_built_first(make_project):
-    setup = SETUP.replace("py_modules=[]", 'py_modules=[], libraries=[("step", {"sources": ["step.c"]})]')
-    files = {"calc.c": "long step(long);\n" + EXTENSION.replace("PyLong_AsLong(n) + 2", "step(PyLong_AsLong(n))")}
-    files |= {"step.c": "long step(long n) { return n + 2; }\n", "setup.py": setup, "test_calc.py": TEST}
+    setup = SETUP.replace("py_modules=[]", 'py_modules=[], libraries=[("doubled", {"sources": ["doubled.c"]})]')
+    files = {"calc.c": "long doubled(long);\n" + EXTENSION.replace("PyLong_AsLong(n) + 2", "doubled(PyLong_AsLong(n))")}
+    files |= {"doubled.c": "long doubled(long n) { return n + 2; }\n", "setup.py": setup, "test_calc.py": TEST}
     project = make_project(files | {".gitignore": "*.so\nbuild\n.venv\n__pycache__\n"})
     project.sh(VENV)
     project.lend_packages(".venv")
     project.sh(".venv/bin/python setup.py -q build_clib build_ext -i")
-    done = project.prove({"step.c": "long step(long n) { return n * 2; }\n"})
+    done = project.prove({"doubled.c": "long doubled(long n) { return n * 2; }\n"})
     assert done["verdict"] == "proven", done
 
 
