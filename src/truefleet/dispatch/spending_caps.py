@@ -21,7 +21,7 @@ from truefleet.journal.writer import Journal
 
 DAY = 86400
 POLL_SECONDS = 0.05
-BATCH_SECONDS = 0.01
+BATCH_SECONDS = 0.025
 ALLOWED_CALLS = 2  # worst-case calls in the allowance of a job that is far from every cap
 FAR_CAP_CALLS = 20  # a cap is far if it has room for this many worst-case calls
 # The price that the default budget assumes for a model of unknown price. The bill does not use it.

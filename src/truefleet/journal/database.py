@@ -30,6 +30,7 @@ MIGRATIONS = (
     ),
 )
 BUSY_SECONDS = 60
+CHECKPOINT_PAGES = 4000  # 16 MB of log. Most commits rewrite the same few pages, which a checkpoint copies only once
 
 
 def connect(home: Path) -> sqlite3.Connection:
@@ -42,6 +43,7 @@ def connect(home: Path) -> sqlite3.Connection:
                 (home / ".gitignore").write_text("*\n")  # in case the folder is inside a repository
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
         if _version(db) != len(MIGRATIONS):
             _migrate(db, path)
     return db
