@@ -155,6 +155,7 @@ OWN = f"{PYTEST} -c conf/pytest.ini"
         ({".gitlab-ci.yml": "unit:\n  script:\n    - pytest -c conf/pytest.ini\n"}, OWN),
         ({"tox.ini": "[testenv]\ncommands =\n  old: nose\n  pytest -c conf/pytest.ini {posargs}\n"}, OWN),
         ({"tox.ini": "[testenv]\nchangedir = {envtmpdir}\ncommands = pytest -c conf/pytest.ini\n"}, OWN),
+        ({"tox.ini": "[testenv]\nchangedir =\n  {toxinidir}/tests/\ncommands = pytest\n"}, f"cd tests && {PYTEST}"),
         ({"tox.toml": "env_run_base.commands = [['pytest', '-c', 'conf/pytest.ini', {replace = 'posargs'}]]"}, OWN),
         ({"noxfile.py": "def tests(s):\n    s.run('pytest', '-c', 'conf/pytest.ini', *s.posargs)\n"}, OWN),
         ({"pyproject.toml": "[tool.poe.tasks]\ntest = {cmd = 'pytest -c conf/pytest.ini'}"}, OWN),

@@ -58,6 +58,14 @@ def test_a_suite_that_loads_neither_before_nor_after_for_an_outside_cause_pauses
     assert project.run(FIX, check="python -m pytest -q").outcome == ("refuted", 1)
 
 
+def test_a_detected_check_that_loads_no_test_file_pauses_unless_the_code_is_at_fault(project):
+    project.commit({"test_stats.py": f"import locale\nlocale.setlocale(locale.LC_ALL, 'xx_XX')\n{TESTS}"})
+    done = project.run(FIX, check=None)
+    assert done.outcome == ("paused", 3) and "loads no test file" in done.reasons, done
+    project.commit({"test_stats.py": f"from stats import mode\n{TESTS}"})
+    assert project.run(FIX, check=None).outcome == ("refuted", 1)
+
+
 def test_writes_to_dependencies_reach_neither_a_check_nor_a_later_run(project):
     project.write({"node_modules/dep/a": "old", "node_modules/dep/b": "old"})
     spoil = "echo new > node_modules/dep/a && rm node_modules/dep/b && touch node_modules/dep/c"

@@ -93,6 +93,23 @@ def _outside_error(before: CheckRun, after: CheckRun) -> str:
     return line(error, 300) if test.id.endswith("conftest.py") and not (in_product or _CODE_ERROR.match(error)) else ""
 
 
+def require_loading(base: Sequence[CheckRun], head: Sequence[CheckRun]) -> None:
+    """Raise `Paused` if a detected check loads no test file on either tree, and not for an error in the code."""
+    for before, after in zip(base, head, strict=True):
+        errors = _last_lines(after)
+        if before.has_passes or after.has_passes or not errors or errors != _last_lines(before):
+            continue
+        if all(map(is_whole_file, after.failures)) and not any(map(_CODE_ERROR.search, errors)):
+            raise Paused(
+                f"`{after.command}` was detected, and loads no test file, before the change or after it:"
+                f" {line(min(errors), 300)}. Name the project's own command with --check."
+            )
+
+
+def _last_lines(run: CheckRun) -> set[str]:
+    return {test.output.rstrip().rpartition("\n")[2] for test in run.failures}
+
+
 def require_built_files(base: Sequence[CheckRun], head: Sequence[CheckRun], absent: Sequence[str]) -> None:
     """Raise `Paused` if test files cannot load on either tree for lack of the user's `absent` build output."""
     for before, after in zip(base, head, strict=True):

@@ -270,6 +270,8 @@ class Trial(TrialState):
         if found:
             failure_causes.require_built_files(self.base, self.head, self.check_copy.unbuilt())
         found = failure_causes.compare_failures(self.base, self.head) + found
+        if found and not self.options.checks:
+            failure_causes.require_loading(self.base, self.head)
         found = found or unknown_runners.weakened(self.base, self.head, self.diff, self.split)
         if not found:
             self.allowed_failures.random_names = await random_families(self, self.base, self.head)

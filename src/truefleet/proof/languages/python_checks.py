@@ -86,9 +86,10 @@ def _project_suites(folder: Path, survey: Survey, modules: list[Path]) -> Iterat
     if not declared:
         yield from (Suite(folder, [command]) for command in guessed)
     else:
-        yield Suite(folder, list(dict.fromkeys([first, *([" && ".join(guessed)] if guessed else [])])))
         paths = _paths(declared[first])
         rest = [command for command in others if paths and _paths(declared[command]) != paths]
+        alike = [command for command in others if _paths(declared[command]) == paths][:_MAX_EXTRA_SUITES]
+        yield Suite(folder, list(dict.fromkeys([first, *([" && ".join(guessed)] if guessed else []), *alike])))
         yield from (Suite(folder, [command], "if it passes") for command in rest[:_MAX_EXTRA_SUITES])
     yield from _linters(folder, survey, python)
 

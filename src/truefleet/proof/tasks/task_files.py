@@ -126,7 +126,7 @@ def _tox(folder: Path) -> Tasks:
                 f"export {key}={shlex.quote(_with_defaults(value))}"
                 for key, value in re.findall(r"(?m)^(\w+) *= *(.*)", variables)
             ]
-            folder_name = _with_defaults(section.get("changedir", section.get("change_dir", ".")))
+            folder_name = _with_defaults(section.get("changedir", section.get("change_dir", "."))).strip()
             lines += [f"cd {folder_name}"] * ("{" not in folder_name)  # we have none of tox's own folders
             # A line that applies only to some environments starts with their names. Keep a line that only excludes
             # some.
