@@ -21,13 +21,15 @@ class GeneratedFiles:
     def save(self, tree: str, copy: Copy, without: Sequence[str], since: float = 0) -> list[str]:
         """Store the untracked files that `copy` got after `since`, outside the folders named in `without`.
 
-        Return their paths.
+        A copied folder of the user's is stored whole if any of its files is. Return the paths.
         """
         # Under an overlay's mount point there are only links to the user's files.
         mounted = (layer.target.relative_to(copy.root) for layer in copy.provider.layers(copy.provided))
         others = (*without, *(f"/{path}" for path in (*copy.start.ignored.dependencies, *mounted)), "__pycache__")
         paths = copy.git.fields("ls-files", "-z", "--others", *(f"--exclude={name}" for name in others))
-        self._paths[tree] = [path for path in paths if (copy.root / path).lstat().st_ctime >= since]
+        new = {path for path in paths if (copy.root / path).lstat().st_ctime >= since}
+        folders = tuple(f"{each}/" for each in copy.provided if any(path.startswith(f"{each}/") for path in new))
+        self._paths[tree] = [path for path in paths if path in new or path.startswith(folders)]
         (self._folder / tree).mkdir(parents=True, exist_ok=True)
         _copy(self._paths[tree], copy.root, self._folder / tree)
         return self._paths[tree]

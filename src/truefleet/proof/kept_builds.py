@@ -12,6 +12,7 @@ from pathlib import Path
 from truefleet.proof.generated_files import GeneratedFiles
 from truefleet.workspace.copy import Copy
 from truefleet.workspace.diff import Diff
+from truefleet.workspace.provide_ignored_files import is_copied
 from truefleet.workspace.run_workspace import RunWorkspace
 
 
@@ -103,7 +104,8 @@ class BuildReuse:
     def keep(self, tree: str, watch: ReadWatch, kept_folders: Sequence[str], *, fits_others: bool) -> None:
         """Keep the build that has just ended, unless it wrote to a tracked file, or to a folder with no overlay."""
         copy, unread = self._copy, watch.unread()
-        written = [path for path in copy.provided if copy.provider.was_written(path, watch.began)]
+        large = (path for path in copy.provided if not is_copied(copy.provider.origin / path))
+        written = [path for path in large if copy.provider.was_written(path, watch.began)]
         are_apart = not kept_folders and all(copy.provider.writes_to(path).exists() for path in written)
         if copy.git("ls-files", "--modified") or (written and not are_apart):
             return

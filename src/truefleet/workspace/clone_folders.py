@@ -19,6 +19,7 @@ from truefleet.core.home import cache_dir
 from truefleet.workspace.removal import discard
 
 LARGEST_COPIED = 16 << 20  # bytes; a larger file is linked, and so read-only
+SMALL_FILES = 200
 CACHE_SECONDS = 7 * 86400
 _FICLONE = 0x40049409
 
@@ -72,6 +73,22 @@ def has_few_files(folder: Path, limit: int = 2000) -> bool:
         if limit < 0:
             return False
     return True
+
+
+def is_small(folder: Path) -> bool:
+    """Return whether copying the folder for each checkout costs next to nothing."""
+    if not has_few_files(folder, SMALL_FILES):
+        return False
+    paths = (os.path.join(place, name) for place, _, names in os.walk(folder) for name in names)
+    try:
+        return sum(os.lstat(path).st_size for path in paths) <= LARGEST_COPIED
+    except OSError:  # a file is out of reach, or was just removed
+        return False
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    target.mkdir()
+    _update(str(source), str(target), {}, {})
 
 
 def _update(source: str, target: str, known: Stamps, fresh: Stamps) -> None:

@@ -1,11 +1,14 @@
-"""Provide a copy with the user's ignored files: by overlay if the sandbox supports that, and otherwise by clone."""
+"""Provide a copy with the user's ignored files: by overlay if the sandbox supports that, and otherwise by clone.
+
+Small files and folders are copied, since a command can neither remove nor rename the mount point of an overlay.
+"""
 
 import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from truefleet.workspace.clone_folders import LARGEST_COPIED, Clone, has_few_files, relocate
+from truefleet.workspace.clone_folders import LARGEST_COPIED, Clone, copy_folder, has_few_files, is_small, relocate
 from truefleet.workspace.ignored import is_dependency
 from truefleet.workspace.removal import discard
 from truefleet.workspace.sandbox.overlays import Layer, can_be_lower
@@ -27,10 +30,10 @@ class FileProvider:
                 continue
             if is_tracked_link:  # keep it a link, as git would: its target may be private
                 target.symlink_to(source.readlink())
+            elif is_copied(source):
+                self._copy(source, target)
             elif source.is_dir():
                 self._provide_folder(source, target)
-            elif source.is_file() and source.stat().st_size <= LARGEST_COPIED:
-                shutil.copy2(source, target)
             else:
                 self._link(source, target)
 
@@ -43,7 +46,7 @@ class FileProvider:
     def linked(self, paths: Iterable[str]) -> list[Path]:
         """Return the user's own paths to which the copy may have links, and which commands must be able to read."""
         sources = (self.origin / path for path in paths)
-        return [source for source in sources if not (source.is_file() and source.stat().st_size <= LARGEST_COPIED)]
+        return [source for source in sources if not is_copied(source)]
 
     def reset(self, paths: Iterable[str], keep: Collection[str]) -> None:
         """Discard what commands wrote to the provided folders, except to those with a name in `keep`."""
@@ -70,6 +73,14 @@ class FileProvider:
     def _layer(self, source: Path, target: Path) -> Layer:
         return Layer.under(self.folder, source, target)
 
+    def _copy(self, source: Path, target: Path) -> None:
+        if source.is_file():
+            shutil.copy2(source, target)
+            return
+        copy_folder(source, target)
+        if not self.has_overlays:
+            relocate(target, self.origin, self.root)
+
     def _provide_folder(self, source: Path, target: Path) -> None:
         layer = self._layer(source, target)
         if self.has_overlays and can_be_lower(source):
@@ -89,6 +100,13 @@ class FileProvider:
         """Make `source` readable at `target` with a symlink. With overlays, the sandbox mounts it there instead."""
         if not self.has_overlays:
             target.symlink_to(source)
+
+
+def is_copied(source: Path) -> bool:
+    """Return whether each checkout gets a plain copy of the user's file or folder."""
+    if source.is_dir():
+        return not (is_dependency(source) or os.path.lexists(source / ".git")) and is_small(source)
+    return source.is_file() and source.stat().st_size <= LARGEST_COPIED
 
 
 def _is_real_folder(path: Path) -> bool:
