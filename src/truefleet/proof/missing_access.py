@@ -19,7 +19,7 @@ from truefleet.proof.check_results import CheckRun, TestResult
 from truefleet.proof.compare import AllowedFailures
 from truefleet.workspace import variables
 
-MAX_TRIED = 4  # variables to try; each costs one run of the check
+MAX_TRIED = 4  # variables to try in vain; each costs one run of the check
 STAND_IN = "withheld-by-truefleet"
 _TEMPORARY = re.compile(
     r"(?i)^(?=.*(?:permission denied|EACCES|operation not permitted))"
@@ -83,32 +83,47 @@ async def _missing_variables(
 ) -> tuple[list[str], list[int]]:
     """Return the withheld variables that change the result of `run`, and the ports that the check then tries to reach.
 
-    Each variable is tried with a dummy value, so that the code under test learns no secret.
+    Each variable is tried with a dummy value, so that the code under test learns no secret. One that helps stays set,
+    so that a single pause names them all.
     """
-    withheld, run_text = variables.withheld(check_copy.workspace.options.env), f"{run.command}\n{_all_output(run)}"
-    named = [name for name in withheld if re.search(rf"\b{re.escape(name)}\b", run_text)]
+    withheld = variables.withheld(check_copy.workspace.options.env)
     mentioned = await offload(partial(_names_in_files, check_copy, tree, withheld))
-    names, ports = [], list[int]()
-    tried = list(dict.fromkeys([*named, *mentioned]))[:MAX_TRIED]
-    for name in tried:
+    needed: dict[str, str] = {}
+    ports: list[int] = []
+    tried: set[str] = set()
+    while len(tried) - len(needed) < MAX_TRIED and (name := _next_to_try(run, withheld, mentioned, tried)):
+        tried.add(name)
         await check_copy.check_out(tree)
-        room = replace(check_copy.room, env={**check_copy.room.env, name: _dummy_value(withheld[name])})
+        dummy = {name: _dummy_value(withheld[name])}
+        room = replace(check_copy.room, env={**check_copy.room.env, **needed, **dummy})
         again = await run_check(run.command, room, check_copy.timeout)
         still_skipped = {test.id for test in again.tests if test.outcome == "skipped"}
         runs_more = any(test.id not in still_skipped for test in skipped)
         fails_less = again.passed or len(again.failures) < len(run.failures)
         gets_further = fails_less or len(again.tests) > len(run.tests) or again.refused_ports != run.refused_ports
         if runs_more or (is_failing and (gets_further or _fails_differently(run, again, name))):
-            names.append(name)
+            needed |= dummy
             ports += again.refused_ports
+            run, is_failing = again, is_failing and not again.passed
+            skipped = [test for test in skipped if test.id in still_skipped]
+            if not (is_failing or skipped):
+                break
     if tried:
         await check_copy.check_out(tree)
-    return names, ports
+    return list(needed), ports
+
+
+def _next_to_try(run: CheckRun, withheld: Iterable[str], mentioned: list[str], tried: set[str]) -> str:
+    """Return an untried variable that the run names, or else one that the project's files mention."""
+    run_text = f"{run.command}\n{_all_output(run)}"
+    named = [name for name in withheld if re.search(rf"\b{re.escape(name)}\b", run_text)]
+    return next((name for name in (*named, *mentioned) if name not in tried), "")
 
 
 def _fails_differently(run: CheckRun, again: CheckRun, name: str) -> bool:
     """Return whether the dummy value shows in the failure, or the output mentions the variable more or less often."""
-    return STAND_IN in _all_output(again) or _all_output(run).count(name) != _all_output(again).count(name)
+    before, after = _all_output(run), _all_output(again)
+    return before.count(STAND_IN) < after.count(STAND_IN) or before.count(name) != after.count(name)
 
 
 def _names_in_files(check_copy: CheckCopy, tree: str, names: Iterable[str]) -> list[str]:
