@@ -12,7 +12,7 @@ else Module.register?.('../vitest_loader.cjs', pathToFileURL(__filename));
 function narrow(vitest) {
   const start = vitest.start.bind(vitest);
   vitest.start = () => {
-    const configs = [vitest, ...vitest.projects].map(({ config }) => config);
+    const configs = [vitest, ...(vitest.projects ?? [])].map(({ config }) => config); // none before 0.30
     for (const config of configs) {
       Object.assign(config, { bail: 0, shard: undefined, changed: false, related: undefined });
       config.coverage.enabled = false;
