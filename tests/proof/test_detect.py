@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.check_rooms import outcomes, room_with, write
 from truefleet.proof.check import run_check
-from truefleet.proof.detect.suites import detect, files_with_tests
+from truefleet.proof.detect.suites import detect, files_with_tests, find_suites
 from truefleet.proof.languages import RUNNERS
 
 PYTEST = "python -m pytest -q"
@@ -195,6 +195,13 @@ def test_the_projects_own_command_comes_first(tmp_path, files, check):
 )
 def test_other_languages(tmp_path, files, check):
     assert detect(write(tmp_path, files), tmp_path) == [check]
+
+
+@pytest.mark.parametrize(("folder", "is_left_out"), [("scripts", True), ("examples/a", True), ("cmd/a", False)])
+def test_go_has_a_second_command_without_samples_that_may_not_build(tmp_path, folder, is_left_out):
+    programs = dict.fromkeys([f"{folder}/a.go", f"{folder}/b.go"], "package main\nfunc main() {}\n")
+    (suite,) = find_suites(write(tmp_path, GO | programs | {"lib/b.go": "", "testdata/c.go": ""}), tmp_path)
+    assert suite.commands == ["go test ./...", *["go test . ./lib/..."] * is_left_out]
 
 
 def test_tests_are_known_by_their_folder_too(tmp_path):

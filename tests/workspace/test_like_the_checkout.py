@@ -76,6 +76,23 @@ def test_writes_to_dependencies_reach_neither_a_check_nor_a_later_run(project):
     project.sh(intact)
 
 
+def test_a_check_can_remove_an_ignored_folder_and_the_user_keeps_it(project):
+    project.commit({".gitignore": "__pycache__/\nmedia/\nuploads/\n"})
+    project.write({"media/a/b": "old"})
+    (project.root / "uploads").mkdir()
+    done = project.run(FIX, check=f"grep old media/a/b && rm -r media uploads && {CHECK}")
+    assert done.outcome == ("proven", 0), done
+    project.sh("grep old media/a/b")
+
+
+def test_a_guessed_check_is_dropped_if_the_projects_own_task_runs_its_tests(project):
+    needs_mode = "import os, unittest\nclass T(unittest.TestCase):\n    def test_mode(self): os.environ['MODE']\n"
+    script = "import os, unittest\nos.environ['MODE'] = 'test'\nunittest.main(None, argv=['', 'discover'])\n"
+    project.commit({"Makefile": "test:\n\tpython quick.py\n", "quick.py": script, "test_mode.py": needs_mode})
+    done = project.run(FIX, check=None)
+    assert done.outcome == ("proven", 0), done
+
+
 def test_a_sibling_is_found_by_its_relative_path_and_its_secrets_are_for_checks(project, tmp_path):
     project.commit({"requirements.txt": "-e ../lib\n-e ../notes\n"})
     project.write({"../lib/setup.py": "code\n", "../lib/.env": "hush\n", "../notes/diary": "private\n"})
@@ -146,6 +163,14 @@ def test_a_check_that_cannot_start_without_a_secret_names_it_before_an_engine_is
     done = project.run(FIX, check=f"sh start.sh && {CHECK}")
     assert done.outcome == ("paused", 3) and "no engine was called" in done.reasons, done
     assert "pass --env DATABASE_URL." in done.reasons
+
+
+def test_one_pause_names_every_secret_that_a_check_needs(project):
+    names = [f"{vendor}_TOKEN" for vendor in ("A", "B", "C", "D", "E")]
+    project.env |= dict.fromkeys([*names, "OTHER_TOKEN"], PASSWORD)
+    project.commit({"settings.py": f"import os\nfor name in {names}:\n    os.environ[name]\n", "a.sh": "$OTHER_TOKEN"})
+    done = project.run(FIX, check=f"python settings.py && {CHECK}")
+    assert f"pass {' '.join(f'--env {name}' for name in names)}." in done.reasons, done
 
 
 def test_a_service_that_is_not_running_pauses_the_run_and_refutes_nothing(project):

@@ -231,3 +231,16 @@ def test_ctest_programs_that_only_their_own_target_builds(make_project, target, 
     files = {"CMakeLists.txt": listing, "calc.c": "int twice(int n) { return n + 2; }\n", "tests/five.c": test}
     done = make_project(files).prove({"calc.c": "int twice(int n) { return n*2; }\n"})
     assert done["verdict"] == verdict, done
+
+
+def test_a_cmake_program_that_ci_runs_without_ctest(make_project):
+    listing = "cmake_minimum_required(VERSION 3.20)\nproject(calc C)\nadd_executable(calc_test five.c ../calc.c)\n"
+    files = {
+        "test/CMakeLists.txt": listing,
+        "test/five.c": "int twice(int);\nint main(void) { return twice(5) != 10; }\n",
+        "calc.c": "int twice(int n) { return n + 2; }\n",
+        ".github/workflows/ci.yml": "on: push\njobs:\n  test:\n    steps:\n      - run: cd build && ./calc_test\n",
+    }
+    project = make_project(files)
+    assert project.prove({"calc.c": "int twice(int n) { return n * 2; }\n"})["verdict"] == "proven"
+    assert project.prove({"calc.c": "int twice(int n) { return n * 3; }\n"})["verdict"] == "refuted"

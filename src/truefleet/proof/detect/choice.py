@@ -1,5 +1,6 @@
 """Choose among the commands that detection found, by running them on the old code."""
 
+import re
 from collections.abc import Callable
 
 from truefleet.core.errors import Paused
@@ -27,7 +28,8 @@ async def detect_checks(workspace: RunWorkspace, start: BaseSnapshot, report: Ca
     check_copy = CheckCopy(workspace, start, "choice", [command for each in suites for command in each.commands])
     await check_copy.clear()
     runs = BaseRuns(check_copy, await offload(lambda: fingerprint.of_machine(workspace, start)), cached=True)
-    chosen = [await _choose(suite, runs, report) for suite in suites]
+    covered: set[tuple[str, str]] = set()
+    chosen = [await _choose(suite, runs, covered, report) for suite in suites]
     await check_copy.clear()
     tests = [command for suite, command in zip(suites, chosen, strict=True) if suite.keep != "if it passes"]
     if not any(tests):  # no check can start; keep them so that the pause can say why
@@ -55,8 +57,11 @@ def _suites_of_base(workspace: RunWorkspace, start: BaseSnapshot) -> list[Suite]
     ]
 
 
-async def _choose(suite: Suite, runs: BaseRuns, report: Callable[[str], None]) -> str:
-    """Return the command to use as the suite's check, or "" if the suite is skipped."""
+async def _choose(suite: Suite, runs: BaseRuns, covered: set[tuple[str, str]], report: Callable[[str], None]) -> str:
+    """Return the command to use as the suite's check, or "" if the suite is skipped.
+
+    `covered` collects the file and name of each test of the checks. A guess that only repeats those is skipped.
+    """
     if len(suite.commands) == 1 and suite.keep == "always":
         return suite.commands[0]
     first, *others = suite.commands
@@ -68,8 +73,13 @@ async def _choose(suite: Suite, runs: BaseRuns, report: Callable[[str], None]) -
             best = other
     if best.command != first:
         report(f"`{first}` fails on the old code, so `{best.command}` is used")
-    is_kept = {"always": True, "if it starts": not best.unrunnable, "if it passes": best.passed}
-    return best.command if is_kept[suite.keep] else ""
+    tests = {(test.file, re.split(r"::|\.", test.id)[-1]) for test in best.tests if test.outcome != "skipped"}
+    is_repeat = bool(tests) and tests <= covered
+    is_kept = {"always": True, "if it starts": not (best.unrunnable or is_repeat), "if it passes": best.passed}
+    if not is_kept[suite.keep]:
+        return ""
+    covered |= tests
+    return best.command
 
 
 def _is_settled(run: CheckRun, suite: Suite) -> bool:

@@ -39,6 +39,8 @@ class C(Language):
                 yield Suite(folder, list(_ctest_commands(folder, source)))
             elif (folder / "meson.build").is_file() and re.search(r"(?m)^\s*test\(", source):
                 yield Suite(folder, ["meson setup build && meson test -C build --print-errorlogs"])
+            elif programs := list(_test_programs(folder, files, survey)):
+                yield Suite(folder, [" && ".join([_cmake(folder, _build_folder(folder)), *programs])])
 
     def builds(self, root: Path, ignored: Sequence[Path]) -> Iterator[Build]:
         programs: dict[Path, list[Path]] = {}
@@ -75,8 +77,20 @@ def _ctest_commands(folder: Path, source: str) -> Iterator[str]:
         )
 
 
+def _test_programs(folder: Path, listings: Sequence[Path], survey: Survey) -> Iterator[str]:
+    """Yield a command for each test program that CMake builds, and that the project's CI runs without CTest."""
+    for listing in (each for each in listings if each.name == "CMakeLists.txt" and each.is_relative_to(folder)):
+        place = Path(_build_folder(folder).name, listing.parent.relative_to(folder))
+        for name in re.findall(r"(?i)\badd_executable *\(\s*([\w-]*test[\w-]*)", text(listing)):
+            if call := next((call for call in survey.calls if call.program == name and "/" in call.words[0]), None):
+                yield shlex.join([str(place / name), *call.words[1:]])
+
+
 def _build_folder(folder: Path) -> Path:
-    return min((cache.parent for cache in folder.glob("*/CMakeCache.txt")), default=folder / "build")
+    """Return the user's build folder, which is inside the source folder or beside it."""
+    beside = (cache for cache in folder.parent.glob("*/CMakeCache.txt") if f"INTERNAL={folder}\n" in text(cache))
+    caches = sorted(folder.glob("*/CMakeCache.txt")) or sorted(beside)
+    return caches[0].parent if caches else folder / "build"
 
 
 def _cmake(folder: Path, build: Path) -> str:
