@@ -1,3 +1,5 @@
+import json
+import os
 import re
 
 from tests.support.project import CHECK, COMMENT, FIX, FIXED, TESTS, on_terminal, writes
@@ -47,3 +49,12 @@ def test_runs_and_show_tell_what_happened(project):
     listed = project.truefleet("sessions").out
     assert re.match(rf"Ready to land\n{run} .* run +proven +\$0\.00 +Fix median\(\)\.\n", listed)
     assert re.search(r"base .* 1 passed, 1 failed\n +head .* 2 passed\n", project.truefleet("show", run[:3]).out)
+
+
+def test_a_run_goes_on_when_nobody_reads_its_progress(project):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = project.start(*RUN, "--engine", f"cmd:{FIX}", "--json", stderr=writer)
+    os.close(writer)
+    out, _ = process.communicate(timeout=240)
+    assert (json.loads(out)["verdict"], process.returncode) == ("proven", 0)

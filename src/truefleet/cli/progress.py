@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from truefleet.cli.terminal import dim, duration, line, money, say
@@ -114,8 +116,12 @@ class Progress:
     def _print(self, text: str) -> None:
         if self._live:
             self._live.console.print(text, style="dim", markup=False, emoji=False)
-        else:
+            return
+        try:
             say(dim(text), err=True)
+        except BrokenPipeError:  # nobody reads the progress any more, which is no reason to stop the work
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
     def _draw(self) -> RenderableType:
         from rich.console import Group
