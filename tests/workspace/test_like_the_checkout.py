@@ -66,6 +66,16 @@ def test_a_detected_check_that_loads_no_test_file_pauses_unless_the_code_is_at_f
     assert project.run(FIX, check=None).outcome == ("refuted", 1)
 
 
+@pytest.mark.parametrize(("cited", "outcome"), [("Download.java", ("proven", 0)), ("Plugin.java", ("refuted", 1))])
+def test_a_part_whose_tool_crashes_is_left_out_unless_it_cites_the_project(project, cited, outcome):
+    wrapper = f"#!/bin/sh\necho '  at org.Thing.run({cited}:12)'\nexit 1\n"
+    project.write({"ide/gradlew": wrapper, "ide/build.gradle": "", "ide/Plugin.java": ""})
+    project.sh("chmod +x ide/gradlew")
+    project.commit({"notes.txt": ""})
+    done = project.run(f"{FIX}\necho fixed > notes.txt", check=None)
+    assert done.outcome == outcome, done
+
+
 def test_writes_to_dependencies_reach_neither_a_check_nor_a_later_run(project):
     project.write({"node_modules/dep/a": "old", "node_modules/dep/b": "old"})
     spoil = "echo new > node_modules/dep/a && rm node_modules/dep/b && touch node_modules/dep/c"

@@ -55,7 +55,7 @@ class BaseRuns:
             await self.check_copy.check_out(self.check_copy.start.tree)
             (run,) = await self.check_copy.run([command])
         if not self.check_copy.workspace.options.checks:
-            run = failure_causes.mark_unrunnable_if_detected(run, self.check_copy.room.cwd)
+            run = failure_causes.mark_unrunnable_if_detected(run, self.check_copy.room)
         self._cache.put_passing(self.check_copy.start.tree, [run])
         return run
 

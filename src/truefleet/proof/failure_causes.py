@@ -13,8 +13,10 @@ from truefleet.proof.compare import AllowedFailures, is_whole_file
 from truefleet.proof.judgement import Refusal
 from truefleet.proof.languages import LANGUAGES
 from truefleet.proof.no_tests_yet import NOTHING_TO_RUN
+from truefleet.proof.runners.base import walk
 from truefleet.proof.tasks.calls import expand
 from truefleet.proof.yardstick.path_patterns import is_testlike
+from truefleet.workspace.room import Room
 
 _NO_TESTS_COLLECTED = 5  # the exit code of pytest and unittest
 # Connection errors of the PostgreSQL and MySQL clients, or a refused connection to their, Redis's or MongoDB's port.
@@ -25,24 +27,30 @@ _NO_SERVER = re.compile(
 _PROJECT_FRAME = re.compile(r'File "\./(?!.*-packages/)([^"]+)"')
 _CODE_ERROR = re.compile(r"(Import|ModuleNotFound|Syntax|Indentation|Attribute|Name|Type)Error")
 _SCRIPT_CALL = re.compile(r"\b(npm|pnpm|yarn|bun) (run )?test\b|\brun_?tests\.py")
-_SOURCE_LINE = re.compile(
-    r"(?m)^(?!.*(site-packages|node_modules|/lib/python|/gems/)).*\w\.(\w{1,4})(:\d+|\", line \d+|\(\d+,\d+\))"
-)
+_SOURCE_LINE = re.compile(r"(?<![\w.-])([\w.-]*\w\.\w{1,4})(?::\d+|\", line \d+|\(\d+,\d+\))")
+_INSTALLED = re.compile(r"site-packages|node_modules|/lib/python|/gems/")
 
 
-def mark_unrunnable_if_detected(run: CheckRun, folder: Path) -> CheckRun:
+def mark_unrunnable_if_detected(run: CheckRun, room: Room) -> CheckRun:
     """Mark a detected check as unrunnable if its runner failed before any test, and cited no line of the project."""
     if run.passed or run.tests or run.timed_out or run.unrunnable or run.exit_code == _NO_TESTS_COLLECTED:
         return run
-    command = _SCRIPT_CALL.sub("", "\n".join(" ".join(call.words) for call in expand(run.command, folder)))
+    command = _SCRIPT_CALL.sub("", "\n".join(" ".join(call.words) for call in expand(run.command, room.cwd)))
     calls_runner = run.runners or any(re.search(language.test_call, command) for language in LANGUAGES)
-    if not calls_runner or NOTHING_TO_RUN.search(run.output) or _SOURCE_LINE.search(run.output):
+    if not calls_runner or NOTHING_TO_RUN.search(run.output) or _cites_the_project(run.output, room.root):
         return run
     remedy = "Name the project's own command with --check, and its build with the setting `build`."
     return replace(
         run,
         unrunnable=f"The check was detected, and fails before any test runs: {line(run.output[-400:], 400)} {remedy}",
     )
+
+
+def _cites_the_project(output: str, root: Path) -> bool:
+    """Return whether `output` names a line of one of the project's files. A tool's own stack trace does not."""
+    own_lines = "\n".join(each for each in output.splitlines() if not _INSTALLED.search(each))
+    names = tuple(set(_SOURCE_LINE.findall(own_lines)))
+    return bool(names) and any(entry.name in names for entry in walk(root, names))
 
 
 def require_start(base: Sequence[CheckRun], *, are_detected: bool) -> None:

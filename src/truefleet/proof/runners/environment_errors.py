@@ -28,6 +28,7 @@ _DOWNLOADS = re.compile(
 _NETWORK = re.compile(
     r"Temporary failure in name resolution|nodename nor servname|Could(?: not|n't) resolve host|EAI_AGAIN"
     r"|getaddrinfo ENOTFOUND|ENETUNREACH|[Nn]etwork is unreachable|dial tcp: lookup|failed to lookup address"
+    r"|java\.net\.UnknownHostException"
 )
 _SOCKETS = re.compile(
     r"(?:listen|connect|bind) (?:EPERM|EACCES|EAFNOSUPPORT)"
