@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -66,13 +67,18 @@ async def _execute(run: RunContext, flow: Flow, task: str | None) -> Result:
         if indexing:
             await indexing
     if learns and not indexing and result.verdict in ACCEPTED:
-        deadline = time.monotonic() + INDEX_SECONDS
-        await _index(run, lambda: time.monotonic() > deadline)
+        await _index(run, flow_task.done)
     return result
 
 
-async def _index(run: RunContext, is_over: Callable[[], bool]) -> None:
+async def _index(run: RunContext, has_ended: Callable[[], bool]) -> None:
+    """Update the code graph until the run has ended, but for at least INDEX_SECONDS from the first file."""
     from truefleet.app.learning import index
+
+    first_call = cache(time.monotonic)
+
+    def is_over() -> bool:
+        return first_call() + INDEX_SECONDS < time.monotonic() and has_ended()
 
     with _reporting_errors(run):
         await offload(lambda: index(run.workspace.project, is_over))
