@@ -82,6 +82,7 @@ class Baseline:
         self._left_out: set[str] = set(earlier._left_out if earlier else ())
         self._finished_runs: list[CheckRun] = []
         self._check_started = time.monotonic()  # when the running check started
+        self._is_checking = True  # false while a failed check is repeated to find its cause
         self.task = asyncio.create_task(self._measure(machine))
         self.task.add_done_callback(lambda _: self.checked_out.set())
 
@@ -103,8 +104,12 @@ class Baseline:
         await self.checked_out.wait()
         while not self.task.done() and len(self._finished_runs) < len(self._checks):
             is_enough = self._are_detected or len(self._finished_runs) == len(self._checks) - 1
-            if is_enough and (
-                time.monotonic() - self._check_started > START_SECONDS or has_reported_a_pass(self.check_copy.room)
+            if (
+                is_enough
+                and self._is_checking
+                and (
+                    time.monotonic() - self._check_started > START_SECONDS or has_reported_a_pass(self.check_copy.room)
+                )
             ):
                 break
             await asyncio.wait([self.task], timeout=_POLL_SECONDS)
@@ -147,7 +152,9 @@ class Baseline:
         """Run a check. If it cannot start for lack of a secret or a service, give that as the cause."""
         run = await base.run(check)
         if run.unrunnable and not run.has_passes:
+            self._is_checking = False
             remedy = await missing_access(self.check_copy, self.check_copy.start.tree, run, [], is_failing=True)
+            self._is_checking = True
             return replace(run, unrunnable=remedy or run.unrunnable)
         return run
 
